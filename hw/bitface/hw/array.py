@@ -1,0 +1,91 @@
+"""The array: popcounts and the stem's products into accumulators, and the chain that drains them."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..arithmetic import STRIPS, SUM_BITS
+from ..geometry import PLANES_AT_ONCE, Shape
+from .parts import Platform, delayed, register
+from .popcount import LATENCY, Popcount
+from .products import Products
+from .signals import BEAT, STEP
+
+
+class Array(wiring.Component):
+    """Adds up a group's steps, then hands out its sums while the next group is added up.
+
+    Ports
+        stem     in   steady; add products in place of popcounts. If clear, `pixels` must be 0
+        step     in   one a cycle, with bubbles anywhere; groups end `drain_cycles` or more apart
+        levels   in   [strip][lane], with `step`
+        pixels   in   [strip], with `step`
+        weights  in   [lane][output], with `step`; the stem's bytes are at the bottom
+        beat     out  `drain_cycles` in a row, the first `LATENCY + 1` cycles after the last step
+        sums     out  one for each unit, a cycle after their `beat`; they wrap
+    """
+
+    def __init__(self, shape: Shape, products: type[Products] = Products) -> None:
+        self._shape = shape
+        self._popcount = Popcount(STRIPS, shape.outputs, shape.inputs)
+        self._products = products(shape.outputs)
+        super().__init__(
+            {
+                "stem": In(1),
+                "step": In(STEP),
+                "levels": In(self._popcount.levels.shape()),
+                "pixels": In(self._products.pixels.shape()),
+                "weights": In(self._popcount.weights.shape()),
+                "beat": Out(BEAT),
+                "sums": Out(data.ArrayLayout(SUM_BITS, shape.units)),
+            }
+        )
+
+    def elaborate(self, platform: Platform) -> Module:
+        m = Module()
+        shape = self._shape
+        m.submodules.popcount = popcount = self._popcount
+        m.submodules.products = products = self._products
+        m.d.comb += [
+            popcount.levels.eq(self.levels),
+            popcount.weights.eq(self.weights),
+            popcount.mute.eq(self.stem),
+            products.pixels.eq(self.pixels),
+            products.weights.eq(self.weights),
+        ]
+
+        step = delayed(m, self.step, LATENCY, "step")
+        totals = []
+        for output in range(shape.outputs):
+            for strip in range(STRIPS):
+                count, total = popcount.counts[output][strip], register(SUM_BITS, "total")
+                term = Signal(SUM_BITS)
+                m.d.comb += term.eq(
+                    Mux(step.high, count << PLANES_AT_ONCE, count)
+                    | products.products[output][strip]
+                )
+                with m.If(step.valid):
+                    m.d.sync += total.eq(Mux(step.first, term, total + term))
+                totals.append(total)
+
+        unload = delayed(m, step.last, name="unload")
+        chain = [register(self.sums.shape(), "chain") for _ in range(shape.drain_cycles)]
+        for index, link in enumerate(chain):
+            fresh = Cat(totals[index * shape.units :][: shape.units])
+            behind = chain[index + 1].as_value() if link is not chain[-1] else fresh
+            m.d.sync += link.eq(Mux(unload, fresh, behind))
+        m.d.comb += self.sums.eq(chain[0])
+
+        beat = self.beat
+        turn = register(shape.drain_cycles)  # One-hot.
+        m.d.sync += [
+            turn.eq(Cat(step.last, turn)),
+            beat.valid.eq(step.last | beat.valid & ~beat.last),
+        ]
+        with m.If(step.last):
+            m.d.sync += beat.end.eq(step.end)
+        m.d.sync += beat.last.eq(turn[-2])
+        for flag, strip in ((beat.centre, STRIPS // 2), (beat.channel_done, STRIPS - 1)):
+            upcoming = Cat(step.last, turn[:-1])
+            m.d.sync += flag.eq((upcoming[strip::STRIPS] if shape.units == 1 else upcoming).any())
+        return m

@@ -1,0 +1,52 @@
+"""What travels down the pipeline beside the data."""
+
+from amaranth.lib import data, enum, stream
+
+
+class End(enum.Enum, shape=2):
+    """The outermost loop that ends with a group of output channels."""
+
+    GROUP = 0
+    POSITION = 1
+    ROW = 2
+    LAYER = 3
+
+
+STEP = data.StructLayout(
+    {
+        "valid": 1,
+        "first": 1,  # of a group's sums
+        "last": 1,  # of a group's sums; implies valid
+        "high": 1,  # the planes are a level's top two
+        "end": End,  # with last
+    }
+)
+"""One cycle's work for the array."""
+
+VIEW = data.StructLayout({"padding": 1, "left": 1, "right": 1})
+"""Whose word each strip takes: nobody's, its left or right neighbour's, or else its own."""
+
+BEAT = data.StructLayout(
+    {
+        "valid": 1,
+        "centre": 1,  # the centre strip is among its sums; implies valid
+        "channel_done": 1,  # the last strip is among its sums; implies valid
+        "last": 1,  # of a group; implies valid
+        "end": End,  # with last
+    }
+)
+"""One cycle of the drain: a sum for each post-processing unit, by channel and then strip."""
+
+PACKET_BYTE = data.StructLayout({"data": 8, "last": 1, "bad": 1})
+"""`bad`, with `last`, takes a request back: the link found it damaged."""
+
+Packets = stream.Signature(PACKET_BYTE)
+Bytes = stream.Signature(8)
+
+LIGHTS = data.StructLayout(
+    {
+        "alive": 1,  # blinks a few times a second
+        "busy": 1,
+        "error": 1,  # the last request was damaged, or came before any model
+    }
+)

@@ -1,0 +1,88 @@
+"""The store: the weights, and the pictures of two requests."""
+
+from amaranth.hdl import Cat, Module, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..arithmetic import PIXEL_BITS, STRIPS
+from ..geometry import PIXEL_WORDS, Geometry
+from .parts import Platform, Ram, delayed, unless
+
+WEIGHT_LATENCY, PIXEL_LATENCY = 3, 2
+
+
+def byte_write(geometry: Geometry) -> data.StructLayout:
+    """One byte of a request on its way to a memory. At most one of the three flags is set."""
+    return data.StructLayout(
+        {
+            "program": 1,
+            "weights": 1,
+            "pixels": 1,
+            "slot": 1,  # which of the two pictures
+            "word": range(max(geometry.weight_words, geometry.program_words, PIXEL_WORDS)),
+            "lane": range(max(geometry.weight_word_bytes, geometry.program_word_bytes)),
+            "data": 8,
+        }
+    )
+
+
+def write_byte(m: Module, ram: Ram, write: data.View, enable: Value, address: Value) -> None:
+    """Connect a `byte_write` to a memory whose lanes are bytes."""
+    lanes = len(ram.write.en)
+    m.d.comb += [
+        ram.write.addr.eq(address),
+        ram.write.data.eq(write.data.replicate(lanes)),
+        ram.write.en.eq(unless(~enable, 1 << write.lane[: (lanes - 1).bit_length()])),
+    ]
+
+
+class Store(wiring.Component):
+    """Two plain memories. `ice40.SpramStore` has the same ports and latencies.
+
+    Ports
+        write           in   held until `written`; weights only while nothing is read
+        written         out  the store takes `write` in this cycle
+        pause           out  asks the sequencer for one bubble, in which to write
+        read            in   one a cycle
+        stem            in   with `read`: pixels are wanted too
+        weight_address  in   with `read`
+        pixel_address   in   with `read`
+        slot            in   with `read`: which picture
+        weights         out  `WEIGHT_LATENCY` cycles later; for the stem, only the low half counts
+        pixels          out  `PIXEL_LATENCY` cycles later, a byte for each strip
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        super().__init__(
+            {
+                "write": In(byte_write(geometry)),
+                "written": Out(1),
+                "pause": Out(1),
+                "read": In(1),
+                "stem": In(1),
+                "weight_address": In(range(geometry.weight_words)),
+                "pixel_address": In(range(PIXEL_WORDS)),
+                "slot": In(1),
+                "weights": Out(8 * geometry.weight_word_bytes),
+                "pixels": Out(data.ArrayLayout(PIXEL_BITS, STRIPS)),
+            }
+        )
+
+    def elaborate(self, platform: Platform) -> Module:
+        m = Module()
+        m.submodules.weights = weights = Ram(len(self.weights), self._geometry.weight_words, 8)
+        m.submodules.pixels = pixels = Ram(PIXEL_BITS * STRIPS, 2 * PIXEL_WORDS, 8)
+        write = delayed(m, self.write, name="write")
+        write_byte(m, weights, write, write.weights, write.word)
+        write_byte(m, pixels, write, write.pixels, Cat(write.slot, write.word))
+        m.d.comb += [
+            self.written.eq(1),
+            weights.read.en.eq(delayed(m, self.read)),
+            weights.read.addr.eq(delayed(m, self.weight_address)),
+            pixels.read.en.eq(delayed(m, self.read & self.stem)),
+            pixels.read.addr.eq(delayed(m, Cat(self.slot, self.pixel_address))),
+            self.weights.eq(delayed(m, weights.read.data)),
+            self.pixels.eq(pixels.read.data),
+        ]
+        return m

@@ -1,0 +1,26 @@
+"""Any block as Verilog."""
+
+import re
+
+from amaranth.back import verilog
+from amaranth.hdl import Value
+from amaranth.lib import wiring
+
+from .parts import Platform
+
+_CLEARING = re.compile(r"  initial begin\n(    memory\[\d+\] = \d+'[hd]0+;\n)+  end\n")
+
+
+def ports(block: wiring.Component) -> dict[str, Value]:
+    """The block's ports by their names in Verilog, such as `rx_valid`."""
+    members = block.signature.flatten(block)
+    return {"_".join(map(str, path)): Value.cast(value) for path, _, value in members}
+
+
+def convert(block: wiring.Component, name: str, platform: Platform = None) -> str:
+    """No memory is read before it is written, so the Verilog does not clear them."""
+    named = [(port, signal, None) for port, signal in ports(block).items()]
+    text = verilog.convert(
+        block, name, platform, ports=named, emit_src=False, strip_internal_attrs=True
+    )
+    return _CLEARING.sub("", text)

@@ -1,0 +1,1 @@
+"""The accelerator under Verilator: the simulated board, and the cocotb benches."""

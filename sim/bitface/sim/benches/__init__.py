@@ -1,0 +1,1 @@
+"""The cocotb benches. `python -m bitface.sim` runs them."""

@@ -1,0 +1,92 @@
+// The Verilated core behind a C interface: bytes in, clock cycles, bytes out.
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+
+#include "Vtop.h"
+#include "verilated.h"
+
+namespace {
+
+constexpr int kResetCycles = 32;
+constexpr int kQuietCycles = 64;  // Longer than any gap between the link's work and the core's.
+
+struct Context : VerilatedContext {
+  explicit Context(int seed) {
+    threads(1);
+    randReset(2);  // Memories start with rubbish in them, as SPRAM does.
+    randSeed(seed);
+  }
+};
+
+struct Board {
+  explicit Board(int seed) : context(seed), top(&context) {}
+
+  void tick() {
+    top.clk = 1;
+    top.eval();
+    top.clk = 0;
+  }
+
+  Context context;
+  Vtop top;
+  std::deque<uint8_t> waiting;
+  uint64_t cycles = 0;
+};
+
+}  // namespace
+
+extern "C" {
+
+void board_reset(Board* board) {
+  Vtop& top = board->top;
+  top.rx_valid = 0;
+  top.tx_ready = 1;
+  for (int cycle = 0; cycle < kResetCycles; cycle++) {
+    top.clk = 0;
+    top.rst = 1;
+    top.eval();
+    board->tick();
+  }
+  top.rst = 0;
+}
+
+Board* board_new(int seed) {
+  Board* board = new Board(seed);
+  board_reset(board);
+  return board;
+}
+
+void board_delete(Board* board) { delete board; }
+
+void board_write(Board* board, const uint8_t* bytes, size_t count) {
+  board->waiting.insert(board->waiting.end(), bytes, bytes + count);
+}
+
+uint64_t board_cycles(const Board* board) { return board->cycles; }
+
+int board_lights(const Board* board) { return board->top.lights; }
+
+// Runs until `delimiter` or `room` bytes have come out, or for `limit` cycles, and returns the
+// bytes' count. If the core has nothing left to do, it returns -1.
+ptrdiff_t board_run(Board* board, uint64_t limit, int busy_mask, int delimiter, uint8_t* out,
+                    ptrdiff_t room) {
+  Vtop& top = board->top;
+  ptrdiff_t count = 0;
+  for (int quiet = 0; limit && count < room; limit--) {
+    top.rx_valid = !board->waiting.empty();
+    if (top.rx_valid) top.rx_payload = board->waiting.front();
+    top.eval();
+    const bool sent = top.tx_valid;
+    if (top.rx_valid && top.rx_ready) board->waiting.pop_front();
+    if (sent) out[count++] = top.tx_payload;
+    quiet = sent || top.rx_valid || (top.lights & busy_mask) ? 0 : quiet + 1;
+    board->tick();
+    board->cycles++;
+    if (sent && out[count - 1] == delimiter) break;
+    if (quiet == kQuietCycles) return count ? count : -1;
+  }
+  return count;
+}
+
+}  // extern "C"

@@ -1,0 +1,227 @@
+"""State-aware training: the two states of a quantised activation get gradients of different size.
+
+Liu, Chen, Zhuang, Shen, Zhang and Ding, "SA-BNN: State-Aware Binary Neural Network", AAAI 2021.
+
+    dL/dx   = dL/db * tau[channel, state] * s'(tau * x)
+    dL/dtau = g * sum(dL/db * s'(tau * x) * x)          over the elements in that state
+
+The forward value ignores tau, so it costs nothing at inference. Ours: the surrogate slope s', the
+formula for dL/dtau, g = 1 / sqrt(N), and the states of a wider activation (level 0, and above).
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+_SMALLEST_TAU = 1e-3
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """How an activation's gradient depends on its state.
+
+    `negative` and `positive` are the starting values of tau[-1] and tau[+1]. With `synchronise`,
+    tau's gradient is scaled by g.
+    """
+
+    negative: float = 0.4
+    positive: float = 1.0
+    learn_negative: bool = True
+    learn_positive: bool = False
+    surrogate: Literal["box", "triangle"] = "box"
+    synchronise: bool = True
+
+    def __post_init__(self) -> None:
+        if min(self.negative, self.positive) <= 0:
+            raise ValueError("state-aware coefficients must be positive")
+        if self.surrogate not in ("box", "triangle"):
+            raise ValueError(f"the surrogate is 'box' or 'triangle', not {self.surrogate!r}")
+
+
+STATE_AWARE = Coefficients()
+STRAIGHT_THROUGH = Coefficients(negative=1.0, learn_negative=False)
+BI_REAL = Coefficients(negative=1.0, learn_negative=False, surrogate="triangle")
+
+
+def within(gradient: Tensor, x: Tensor, low: float, high: float) -> Tensor:
+    """`gradient` where `low < x < high` and 0 elsewhere, in one pass over memory."""
+    masked: Tensor = torch.ops.aten.hardtanh_backward(gradient, x, low, high)
+    return masked
+
+
+class StateAware(nn.Module):
+    """The state-aware gradient of a staircase with `2 ** bits` levels; channels are dimension 1.
+
+    The staircase's first step is at `boundary`, and its steps are `step` apart. `weights` is N,
+    the weight count of the layer that reads it. Subclasses supply the forward value.
+    """
+
+    negative: Tensor
+    positive: Tensor
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        bits: int = 1,
+        coefficients: Coefficients = STATE_AWARE,
+        weights: int = 1,
+        boundary: float = 0.0,
+        step: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.levels, self.boundary, self.step = 1 << bits, boundary, step
+        self.surrogate = coefficients.surrogate
+        self.g = 1 / math.sqrt(weights) if coefficients.synchronise else 1.0
+        for name, start, learn in (
+            ("negative", coefficients.negative, coefficients.learn_negative),
+            ("positive", coefficients.positive, coefficients.learn_positive),
+        ):
+            tau = torch.full((channels,), float(start))
+            if learn:
+                self.register_parameter(name, nn.Parameter(tau))
+            else:
+                self.register_buffer(name, tau)
+
+    def attach(self, value: Tensor, x: Tensor) -> Tensor:
+        """`value`, made a function of `x` with the state-aware gradient."""
+        for tau in self.parameters():
+            tau.data.clamp_(min=_SMALLEST_TAU)
+        attached: Tensor = _Gradient.apply(x, self.negative, self.positive, value, self)
+        return attached
+
+    def through_surrogate(self, gradient: Tensor, z: Tensor, *, positive: bool) -> Tensor:
+        """`gradient * s'(z)` for the elements in one state, and 0 for the others."""
+        if positive:  # sign(0) = +1
+            gradient = within(gradient, z, -torch.finfo(z.dtype).tiny, self.levels - 1)
+        else:
+            gradient = within(gradient, z, -1, 0)
+        if self.surrogate == "triangle":
+            half = self.levels / 2
+            gradient = gradient * (2 - (z + 1 - half).abs() * (2 / half))
+        return gradient
+
+
+class _Gradient(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, negative: Tensor, positive: Tensor, value: Tensor, owner: StateAware
+    ) -> Tensor:
+        ctx.save_for_backward(x, negative, positive)
+        ctx.owner = owner
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, *taus = ctx.saved_tensors
+        owner: StateAware = ctx.owner
+        per_channel = (-1, *[1] * (x.ndim - 2))
+        grad_x: Tensor | None = None
+        grad_taus: list[Tensor | None] = [None, None]
+        for state, tau in enumerate(taus):
+            factor = tau.view(per_channel)
+            slope = factor / owner.step
+            z = (x * slope).sub_(owner.boundary * slope)
+            passed = owner.through_surrogate(gradient, z, positive=bool(state))
+            if ctx.needs_input_grad[1 + state]:
+                total = z.mul_(passed).sum([0, *range(2, x.ndim)])
+                grad_taus[state] = total * (owner.g * owner.step) / tau
+            grad_x = passed.mul_(factor) if grad_x is None else grad_x.addcmul_(passed, factor)
+        return grad_x, *grad_taus, None, None
+
+
+class StateAwareSign(StateAware):
+    """`sign(x)` as -1 and +1, with sign(0) = +1."""
+
+    def __init__(
+        self, channels: int, *, coefficients: Coefficients = STATE_AWARE, weights: int = 1
+    ) -> None:
+        super().__init__(channels, coefficients=coefficients, weights=weights)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.attach((x >= 0).to(x.dtype) * 2 - 1, x)
+
+
+class StateAwareLevels(StateAware):
+    """`clamp(floor(x) + 1, 0, 2 ** bits - 1)`. With one bit, the sign coded as 0 and 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = ((x.detach() - self.boundary) / self.step).floor_().add_(1)
+        return self.attach(steps.clamp_(0, self.levels - 1).mul_(self.step), x)
+
+
+def convert(
+    network: nn.Module,
+    example: Tensor,
+    *,
+    replace: tuple[type[nn.Module], ...] = (nn.ReLU, nn.Hardtanh, nn.Tanh),
+    bits: int = 1,
+    coefficients: Coefficients = STATE_AWARE,
+) -> nn.Module:
+    """Put a state-aware activation in place of each module of a type in `replace`.
+
+    One run on `example` tells each activation's channels, and the convolution or linear layer that
+    runs next, which sets g. One bit gives `StateAwareSign`, more give `StateAwareLevels`.
+    """
+    seen: dict[nn.Module, Tensor] = {}
+    readers: dict[nn.Module, int] = {}
+    names = {module: name for name, module in network.named_modules()}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if isinstance(module, replace):
+            if seen.setdefault(module, inputs[0]).shape[1] != inputs[0].shape[1]:
+                raise ValueError(f"{names[module]} serves layers of different widths; split it")
+        elif isinstance(module, nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear):
+            for activation in seen:
+                readers.setdefault(activation, module.weight.numel())
+
+    modes = {module: module.training for module in names}
+    hooks = [module.register_forward_pre_hook(watch) for module in names]
+    try:
+        with torch.no_grad():
+            network.eval()(example)
+    finally:
+        for hook in hooks:
+            hook.remove()
+        for module, training in modes.items():
+            module.training = training
+    if not seen:
+        raise ValueError(f"the network ran no {' or '.join(kind.__name__ for kind in replace)}")
+
+    for module, x in seen.items():
+        options: dict[str, Any] = {"coefficients": coefficients, "weights": readers.get(module, 1)}
+        activation = (
+            StateAwareSign(x.shape[1], **options)
+            if bits == 1
+            else StateAwareLevels(x.shape[1], bits=bits, **options)
+        )
+        network.set_submodule(names[module], activation.to(x.device))
+    return network
+
+
+def parameter_groups(
+    network: nn.Module, lr: float, *, adaptive: bool = True, skip: Iterable[Tensor] = ()
+) -> list[dict[str, Any]]:
+    """An optimiser's groups for every parameter not in `skip`, with no weight decay on tau.
+
+    Adam and its kin divide g out of the gradient again, so with `adaptive` it goes into tau's
+    learning rate. Pass `adaptive=False` for SGD.
+    """
+    groups: list[dict[str, Any]] = [
+        {"params": taus, "lr": lr * module.g if adaptive else lr, "weight_decay": 0.0}
+        for module in network.modules()
+        if isinstance(module, StateAware) and (taus := list(module.parameters()))
+    ]
+    taken = {*skip, *(tau for group in groups for tau in group["params"])}
+    return [{"params": [p for p in network.parameters() if p not in taken], "lr": lr}, *groups]
+
+
+def gradient_ratio(tau: Tensor, weight: Tensor) -> float:
+    """R = (|grad tau| / |tau|) / (|grad w| / |w|), after a backward pass. g aims to make it 1."""
+    if tau.grad is None or weight.grad is None:
+        raise ValueError("R needs gradients: call backward() first")
+    return float((tau.grad.norm() / tau.data.norm()) / (weight.grad.norm() / weight.data.norm()))

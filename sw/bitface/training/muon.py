@@ -1,0 +1,38 @@
+"""Muon: momentum, made orthogonal. The optimiser of the latent binary weights.
+
+After Jordan and others, "Muon: an optimizer for hidden layers in neural networks", 2024. PyTorch's
+own takes no filters and iterates in bfloat16, which most CPUs emulate; our layers have so few rows
+that an exact eigendecomposition is cheaper.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+
+class Muon(torch.optim.Optimizer):
+    """Each step has a root mean square of `lr`, and takes `lr * weight_decay` of every weight."""
+
+    def __init__(
+        self, weights: Iterable[Tensor], lr: float, momentum: float = 0.9, weight_decay: float = 0
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
+                mean.lerp_(weight.grad, 1 - group["momentum"])
+                update = _orthogonal(weight.grad.lerp(mean, group["momentum"]).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update.view_as(weight), alpha=group["lr"])
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """The nearest matrix with equal singular values, at a root mean square of 1."""
+    matrix = matrix / matrix.norm().clamp(min=1e-20)
+    values, vectors = torch.linalg.eigh(matrix @ matrix.T)
+    matrix = (vectors * (values.clamp(min=0) + 1e-6).rsqrt()) @ vectors.T @ matrix
+    return matrix / matrix.square().mean().sqrt().clamp(min=1e-20)

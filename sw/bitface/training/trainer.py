@@ -1,0 +1,185 @@
+"""The recipe, one step at a time. A step depends only on the state and its number."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .. import metrics
+from ..crops import FACE
+from ..errors import BitfaceError
+from ..methods.state_aware import parameter_groups
+from ..nn.layers import BinaryLayer, Norm, set_sampled
+from .augment import augment
+from .corpus import Corpus
+from .muon import Muon
+from .objective import CosFace, Distillation
+
+_CHUNK = 128
+_FEWEST_STEPS = 8
+"""A small set gets smaller batches, so that an epoch has at least this many steps."""
+_VALIDATION_FACES = 3000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Rates fall linearly to zero. Shares are of the whole run."""
+
+    epochs: int
+    batch: int = 128
+    binary_rate: float = 0.003
+    """Muon's, for the latent binary weights."""
+    weight_decay: float = 0.3
+    float_rate: float = 0.01
+    """Adam's, for the rest. The objective's own weights get a fifth of it."""
+    warm_up: float = 0.01
+    softness: float = 1.5
+    """How wide the signs' ramp starts. It is gone after `soft_share`."""
+    soft_share: float = 0.8
+    sampled_share: float = 0.15
+    """In this last share of the run, every second step samples the activations."""
+    frozen_norms: bool = False
+    """Keep batch norm's statistics, which a few people would only spoil."""
+    seed: int = 0
+
+
+class Trainer:
+    """Trains `network` on the people of `corpus` who are not held out."""
+
+    def __init__(
+        self, network: nn.Module, side: int, corpus: Corpus, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.network, self.side, self.corpus, self.recipe = network.to(device), side, corpus, recipe
+        self.device, self.done = device, 0
+        self.faces = np.flatnonzero(~corpus.held_out)
+        self.rank, self.ranks = (
+            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        )
+        share = min(recipe.batch, len(self.faces) // _FEWEST_STEPS) // self.ranks
+        self.batch = max(share, 2) * self.ranks
+        self.steps_per_epoch = math.ceil(len(self.faces) / self.batch)
+        self.steps = self.steps_per_epoch * recipe.epochs
+        self._shuffled: tuple[int, NDArray[np.int64]] = (-1, self.faces)
+
+        self.binary = [layer for layer in network.modules() if isinstance(layer, BinaryLayer)]
+        kind = CosFace if corpus.embeddings is None else Distillation
+        self.objective = kind(corpus, len(self.binary[-1].weight)).to(device)
+        latent = [layer.weight for layer in self.binary]
+        groups = parameter_groups(network, recipe.float_rate, skip=latent)
+        groups.append({"params": [*self.objective.parameters()], "lr": recipe.float_rate / 5})
+        self.optimisers: list[torch.optim.Optimizer] = [
+            Muon(latent, recipe.binary_rate, weight_decay=recipe.weight_decay),
+            torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True),
+        ]
+        self._rates = [group["lr"] for group in self._groups()]
+
+    def step(self) -> float:
+        """Take the next step; return its loss."""
+        self._schedule()
+        faces = self._next_faces()
+        torch.manual_seed(hash((self.recipe.seed, self.done, self.rank)))
+        crops = torch.from_numpy(self.corpus.crops[faces]).to(self.device)
+        loss = self.objective(self.network(augment(crops, FACE, self.side)), torch.tensor(faces))
+        if not loss.isfinite():
+            raise BitfaceError(f"training diverged at step {self.done}")
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+        loss.backward()
+        if self.ranks > 1:
+            self._average_gradients()
+        for optimiser in self.optimisers:
+            optimiser.step()
+        self.done += 1
+        return float(loss.detach())
+
+    def _schedule(self) -> None:
+        recipe, progress = self.recipe, self.done / self.steps
+        factor = min(1, (self.done + 1) / (recipe.warm_up * self.steps + 1)) * (1 - progress)
+        for group, rate in zip(self._groups(), self._rates, strict=True):
+            group["lr"] = rate * factor
+        for layer in self.binary:
+            layer.softness = recipe.softness * max(0, 1 - progress / recipe.soft_share)
+        set_sampled(self.network, progress >= 1 - recipe.sampled_share and self.done % 2 == 1)
+        self.network.train()
+        for norm in self._norms():
+            norm.train(not recipe.frozen_norms)
+
+    def _next_faces(self) -> NDArray[np.int64]:
+        epoch, step = divmod(self.done, self.steps_per_epoch)
+        if self._shuffled[0] != epoch:
+            order = np.random.default_rng((self.recipe.seed, epoch)).permutation(self.faces)
+            self._shuffled = epoch, order
+        places = np.arange(step * self.batch + self.rank, (step + 1) * self.batch, self.ranks)
+        return self._shuffled[1].take(places, mode="wrap")
+
+    def _average_gradients(self) -> None:
+        gradients = [weight.grad for group in self._groups() for weight in group["params"]]
+        total = torch.cat([gradient.flatten() for gradient in gradients])
+        dist.all_reduce(total)
+        for gradient, part in zip(
+            gradients, total.split([g.numel() for g in gradients]), strict=True
+        ):
+            gradient.copy_(part.view_as(gradient) / self.ranks)
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimiser in self.optimisers for group in optimiser.param_groups]
+
+    def _norms(self) -> list[Norm]:
+        return [module for module in self.network.modules() if isinstance(module, Norm)]
+
+    def pixels(self, faces: NDArray[np.int64]) -> Tensor:
+        """The network's input for some faces, as inference makes it."""
+        views = np.stack([FACE.pixels(crop, self.side) for crop in self.corpus.crops[faces]])
+        return torch.from_numpy(views)[:, None].to(self.device)
+
+    def some_faces(self, count: int) -> NDArray[np.int64]:
+        """A fixed random choice of training faces."""
+        return np.random.default_rng(self.recipe.seed).permutation(self.faces)[:count]
+
+    @torch.no_grad()
+    def embed(self, faces: NDArray[np.int64]) -> Tensor:
+        set_sampled(self.network.eval(), False)
+        chunks = np.array_split(faces, math.ceil(len(faces) / _CHUNK))
+        return torch.cat([self.network(self.pixels(chunk)) for chunk in chunks])
+
+    @torch.no_grad()
+    def centre_on_people(self) -> None:
+        """Start CosFace from where a trained network already puts each person."""
+        if isinstance(self.objective, CosFace):
+            people = self.objective.people[self.faces].to(self.device)
+            sums = (self.objective.centres * 1e-3).index_add_(
+                0, people, F.normalize(self.embed(self.faces))
+            )
+            self.objective.centres.copy_(F.normalize(sums))
+
+    @torch.no_grad()
+    def settle(self, count: int) -> None:
+        """Measure batch norm's statistics as inference meets them: hard signs, plain faces."""
+        set_sampled(self.network.eval(), False)
+        if self.recipe.frozen_norms:
+            return
+        faces = self.some_faces(count)
+        for seen, chunk in enumerate(np.array_split(faces, math.ceil(len(faces) / _CHUNK))):
+            for norm in self._norms():
+                norm.train().momentum = 1 / (seen + 1)
+            self.network(self.pixels(chunk))
+        self.network.eval()
+
+    def validate(self) -> float | None:
+        """Pair accuracy on the people held out, if they make pairs of both kinds."""
+        faces = np.flatnonzero(self.corpus.held_out)[:_VALIDATION_FACES]
+        if not len(faces):
+            return None
+        self.settle(1000)
+        genuine, impostor = metrics.all_pairs(
+            self.embed(faces).cpu().numpy(), self.corpus.people[faces]
+        )
+        return (
+            metrics.best_threshold(genuine, impostor)[1] if len(genuine) and len(impostor) else None
+        )
