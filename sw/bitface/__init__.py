@@ -1,3 +1,52 @@
-import pkgutil
+"""Face recognition on small FPGAs.
 
-__path__ = pkgutil.extend_path(__path__, __name__)
+with bitface.open("sim", gallery="office.db") as board:
+    board.enroll("ada", ["ada1.jpg", "ada2.jpg"])
+    print(board.identify("visitor.jpg").name)
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from .errors import BitfaceError, DeviceError, GalleryError, ModelError, NoFaceError, PictureError
+
+__path__ = pkgutil.extend_path(__path__, __name__)  # bitface.hw and bitface.sim lie elsewhere.
+
+if TYPE_CHECKING:
+    from .board import Board, Match
+    from .gallery import Gallery
+    from .model import Model
+    from .nn.compiler import compile_network as compile
+    from .opening import open_board as open
+
+__all__ = [
+    "BitfaceError",
+    "Board",
+    "DeviceError",
+    "Gallery",
+    "GalleryError",
+    "Match",
+    "Model",
+    "ModelError",
+    "NoFaceError",
+    "PictureError",
+    "compile",
+    "open",
+]
+
+# Imported on first use, so that the command line starts quickly and the driver needs no torch.
+_LAZY = {
+    "Board": "board:Board",
+    "Gallery": "gallery:Gallery",
+    "Match": "board:Match",
+    "Model": "model:Model",
+    "compile": "nn.compiler:compile_network",
+    "open": "opening:open_board",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(f"{__name__}.{_LAZY[name]}")

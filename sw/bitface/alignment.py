@@ -16,6 +16,7 @@ from .crops import Window
 
 LANDMARKS = np.array([47.3 + 34.0j, 38.3 + 34.3j, 15.7 + 33.7j, 24.7 + 34.3j, 31.3 + 51.7j])
 """Where dlib's landmarks lie in a crop: the four eye corners, and the base of the nose."""
+NOSE = 4
 
 _MOST_SAMPLES = 4
 
@@ -29,9 +30,15 @@ class Placement:
 
     @classmethod
     def fit(cls, landmarks: NDArray[np.complex128]) -> Self:
-        """The placement that brings `landmarks` nearest to `LANDMARKS`, by least squares."""
-        terms = np.stack([landmarks, np.ones(len(landmarks))], axis=1)
-        turn, shift = np.linalg.lstsq(terms, LANDMARKS)[0]
+        """The placement that brings `landmarks` nearest to `LANDMARKS`, by least squares.
+
+        The nose's sideways place is left out: it tells of a turned head, and would tilt the eyes.
+        """
+        one = np.ones(len(landmarks))
+        terms = np.stack([landmarks, 1j * landmarks, one, 1j * one], axis=1)
+        equations = np.concatenate([terms.real[:NOSE], terms.imag])
+        targets = np.concatenate([LANDMARKS.real[:NOSE], LANDMARKS.imag])
+        turn, shift = np.linalg.lstsq(equations, targets)[0].view(np.complex128).tolist()
         return cls(1 / turn, -shift / turn)
 
     def scaled(self, factor: float) -> Self:

@@ -21,6 +21,8 @@ class Target:
     top_baud: int
     lights: tuple[tuple[str, ...], ...]
     """What each of its LEDs shows; an LED with two meanings is lit by either."""
+    held_high: tuple[tuple[str, str], ...] = ()
+    """Pins that must not float, each as a resource and its signal."""
 
     def geometry(self, shape: str = "small") -> Geometry:
         if shape not in self.clocks_mhz:
@@ -40,6 +42,7 @@ def _ulx3s(size: str, clocks_mhz: Mapping[str, float]) -> Target:
         clocks_mhz=clocks_mhz,
         top_baud=3_000_000,
         lights=(("error",), ("busy",), ("alive",)),
+        held_high=(("esp32", "gpio0"),),  # Or the ESP32 beside the FPGA may restart the board.
     )
 
 

@@ -45,6 +45,7 @@ class Face:
     """The box's width, less a share for its distance from the photo's centre."""
     placement: Placement | None = None
     landmarks: NDArray[np.complex128] | None = None
+    """In the crop's coordinates."""
 
 
 def find_faces(
@@ -70,7 +71,7 @@ def find_faces(
             elif not any(_overlap(face.box, known.box) for known in sure):
                 sure.append(face)
         # The next size costs up to nine times as much.
-        if sure and (index > 0 or not every and _rivals_seen(sure, zoom / scale, zoom)):
+        if sure and (index > 0 or (not every and _rivals_seen(sure, zoom / scale, zoom))):
             break
     if not sure and not doubtful:
         raise NoFaceError("no face found")
@@ -113,7 +114,16 @@ def _search(
         off_centre = abs(complex(box.left + box.right, box.top + box.bottom) - frame) / abs(frame)
         crop = placement.view(photo, WHOLE, SIDE)
         prominence = (box.right - box.left) * (1 - off_centre)
-        yield score, Face(crop, box, prominence, placement.scaled(scale), landmarks * scale)
+        yield (
+            score,
+            Face(
+                crop,
+                box,
+                prominence,
+                placement.scaled(scale),
+                (landmarks - placement.shift) / placement.turn,
+            ),
+        )
 
 
 def _overlap(a: Box, b: Box) -> bool:

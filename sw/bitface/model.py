@@ -62,6 +62,8 @@ class Model:
     window: Window | None = None
     calibration: Calibration | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    answers: NDArray[np.int64] | None = None
+    """The golden model's sums for each of `known_answers.RUNS`."""
     source: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
     """The trained network's tensors, but for the binary weights: enough to train on from."""
 
@@ -125,6 +127,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         tensors = self._layer_tensors() | {f"source.{name}": t for name, t in self.source.items()}
+        tensors |= {} if self.answers is None else {"answers": self.answers}
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
         header = json.dumps(
             {
@@ -186,6 +189,7 @@ class Model:
             header["window"] and Window(**header["window"]),
             header["calibration"] and Calibration(**header["calibration"]),
             header["provenance"],
+            tensors.pop("answers", None),
             {name.removeprefix("source."): tensor for name, tensor in tensors.items()},
         )
 

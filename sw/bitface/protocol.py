@@ -16,7 +16,6 @@ from .geometry import Capacity, Geometry, Shape
 from .noise import LFSR
 
 VERSION = 1
-DEFAULT_BAUD = 3_000_000
 
 
 class Opcode(enum.Enum, shape=8):

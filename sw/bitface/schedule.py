@@ -27,7 +27,18 @@ class Slot:
     program_words: int
     ring_words: int
     cycles: int
-    """The cycles in which the array works for it; filling and draining add about 25."""
+    """The cycles in which the array works for it; filling and draining add about 40."""
+
+    def summary(self) -> dict[str, object]:
+        stage, spec = self.stage, self.stage.spec
+        return {
+            "kind": spec.kind + "+shortcut" * spec.shortcut,
+            "output": f"{stage.side}x{stage.side}x{spec.outputs}",
+            "binary_weights": stage.binary_weights,
+            "positions": stage.side**2,
+            "planes": spec.planes,
+            "cycles": self.cycles,
+        }
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The array: popcounts and the stem's products into accumulators, and the chain that drains them."""
+"""The array: popcounts or the stem's products into accumulators, and a chain to drain them."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
@@ -9,7 +9,7 @@ from ..geometry import PLANES_AT_ONCE, Shape
 from .parts import Platform, delayed, register
 from .popcount import LATENCY, Popcount
 from .products import Products
-from .signals import BEAT, STEP
+from .signals import BEAT, BEAT_LEAD, STEP
 
 
 class Array(wiring.Component):
@@ -21,8 +21,8 @@ class Array(wiring.Component):
         levels   in   [strip][lane], with `step`
         pixels   in   [strip], with `step`
         weights  in   [lane][output], with `step`; the stem's bytes are at the bottom
-        beat     out  `drain_cycles` in a row, the first `LATENCY + 1` cycles after the last step
-        sums     out  one for each unit, a cycle after their `beat`; they wrap
+        beat     out  `drain_cycles` in a row, the first `LATENCY` cycles after the last step
+        sums     out  one for each unit, `BEAT_LEAD` cycles after their `beat`; they wrap
     """
 
     def __init__(self, shape: Shape, products: type[Products] = Products) -> None:
@@ -54,7 +54,8 @@ class Array(wiring.Component):
             products.weights.eq(self.weights),
         ]
 
-        step = delayed(m, self.step, LATENCY, "step")
+        early = delayed(m, self.step, LATENCY + 1 - BEAT_LEAD, "step")
+        step = delayed(m, early, BEAT_LEAD - 1, "step")
         totals = []
         for output in range(shape.outputs):
             for strip in range(STRIPS):
@@ -76,16 +77,15 @@ class Array(wiring.Component):
             m.d.sync += link.eq(Mux(unload, fresh, behind))
         m.d.comb += self.sums.eq(chain[0])
 
-        beat = self.beat
-        turn = register(shape.drain_cycles)  # One-hot.
+        beat, turn = self.beat, register(shape.drain_cycles - 1)
+        upcoming = Cat(early.last, turn)  # One-hot: which beat the next cycle has.
         m.d.sync += [
-            turn.eq(Cat(step.last, turn)),
-            beat.valid.eq(step.last | beat.valid & ~beat.last),
+            turn.eq(upcoming),
+            beat.valid.eq(early.last | beat.valid & ~beat.last),
+            beat.last.eq(upcoming[-1]),
         ]
-        with m.If(step.last):
-            m.d.sync += beat.end.eq(step.end)
-        m.d.sync += beat.last.eq(turn[-2])
+        with m.If(early.last):
+            m.d.sync += beat.end.eq(early.end)
         for flag, strip in ((beat.centre, STRIPS // 2), (beat.channel_done, STRIPS - 1)):
-            upcoming = Cat(step.last, turn[:-1])
             m.d.sync += flag.eq((upcoming[strip::STRIPS] if shape.units == 1 else upcoming).any())
         return m

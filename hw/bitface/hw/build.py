@@ -18,9 +18,9 @@ from amaranth.lib import io
 from .. import extras
 from ..boards import Target
 from ..console import note
+from ..defaults import BAUD
 from ..errors import BitfaceError
 from ..geometry import Geometry
-from ..protocol import DEFAULT_BAUD
 from .clocks import Ecp5Pll, Ice40Pll, Pll
 from .core import Core
 from .parts import Platform
@@ -78,6 +78,10 @@ class Top(Elaboratable):
                 "o", platform.request("led", index, dir="-")
             )
             m.d.comb += led.o.eq(Cat(serial.lights[meaning] for meaning in meanings).any())
+        for resource, signal in self._board.held_high:
+            pin = io.Buffer("o", getattr(platform.request(resource, dir="-"), signal))
+            m.submodules[f"{resource}_{signal}"] = pin
+            m.d.comb += pin.o.eq(1)
         return m
 
 
@@ -93,7 +97,7 @@ def build(
     shape: str = "small",
     *,
     clock_mhz: float | None = None,
-    baud: int = DEFAULT_BAUD,
+    baud: int = BAUD,
     seed: int = 1,
     root: Path = Path("build"),
 ) -> Report:

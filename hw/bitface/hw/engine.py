@@ -17,7 +17,7 @@ from .products import Products, Scaler
 from .program import Program
 from .ring import Ring
 from .sequencer import Sequencer
-from .signals import End
+from .signals import BEAT_LEAD, End
 from .store import PIXEL_LATENCY, WEIGHT_LATENCY, Store, byte_write
 
 
@@ -30,7 +30,7 @@ def result(geometry: Geometry) -> data.StructLayout:
 class Engine(wiring.Component):
     """Sequencer -> store and ring -> array -> post-processing -> ring.
 
-    A layer takes a cycle for each of its steps, and about 25 to fetch, fill and drain.
+    A layer takes a cycle for each of its steps, and about 40 to fetch, fill and drain.
 
     Ports
         write     in   a byte of a model or a picture, held until `written`
@@ -106,7 +106,7 @@ class Engine(wiring.Component):
 
         # Fetch, so that levels, pixels and weights reach the array together.
         step, view = sequencer.step, sequencer.view
-        on_levels = delayed(m, step.valid & ~view.padding & ~layer.stem, name="on_levels")
+        on_levels = step.valid & ~view.padding & ~layer.stem
         on_pixels = delayed(m, ~view.padding & layer.stem, PIXEL_LATENCY, "on_pixels")
         view = delayed(m, view, PIXEL_LATENCY, "view")
         mirrored = Cat(reversed(list(store.pixels)))
@@ -119,12 +119,14 @@ class Engine(wiring.Component):
             store.weight_address.eq(sequencer.weights),
             store.pixel_address.eq(sequencer.address),
             ring.read.eq(on_levels),
-            ring.address.eq(delayed(m, sequencer.address)),
+            ring.address.eq(sequencer.address),
             array.stem.eq(layer.stem),
             array.step.eq(delayed(m, step, WEIGHT_LATENCY, "step")),
             array.weights.eq(store.weights),
             array.levels.eq(
-                delayed(m, _across(levels, view, delayed(m, on_levels)), name="levels")
+                delayed(
+                    m, _across(levels, view, delayed(m, on_levels, PIXEL_LATENCY)), name="levels"
+                )
             ),
             array.pixels.eq(delayed(m, _across(list(pixels), view, on_pixels), name="pixels")),
         ]
@@ -146,9 +148,9 @@ class Engine(wiring.Component):
         sums = list(array.sums)
         ends = layer.dense & array.beat.last & (array.beat.end == End.LAYER)
         m.d.comb += [
-            self.result.valid.eq(delayed(m, layer.dense & array.beat.centre)),
+            self.result.valid.eq(delayed(m, layer.dense & array.beat.centre, BEAT_LEAD)),
             self.result.sums.eq(Cat(sums[STRIPS // 2 :: STRIPS] or sums)),
-            self.finished.eq(delayed(m, ends, 2)),
+            self.finished.eq(delayed(m, ends, BEAT_LEAD + 1)),
         ]
         return m
 

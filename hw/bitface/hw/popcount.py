@@ -6,7 +6,7 @@ array's sums. So the Verilog is as short for 96 trees as for one, and simulates 
 
 from typing import TypeAlias
 
-from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -47,8 +47,8 @@ class Popcount(wiring.Component):
         columns: Columns = [[] for _ in range(self._largest.bit_length())]
         for lane, weight in enumerate(self.weights):
             for plane in range(PLANES_AT_ONCE):
-                levels = Cat(strip[lane][plane].replicate(self._outputs) for strip in self.levels)
-                columns[plane].append(_wire(m, ~(levels ^ weight.replicate(self._strips))))
+                xnor = Cat(Mux(strip[lane][plane], weight, ~weight) for strip in self.levels)
+                columns[plane].append(_wire(m, xnor))
 
         # The first stage also bears the XNORs and their fan-out, so it gets the fewest adders.
         depth = _depth([len(column) for column in columns])

@@ -11,10 +11,12 @@ from ..noise import LFSR
 from . import sampler
 from .parts import Platform, Ram, delayed, register
 from .products import Scaler
-from .signals import BEAT
+from .signals import BEAT, BEAT_LEAD
 
 # The cycle, counted from a beat, in which each of these is in its register.
-_PRODUCT, _CLEAN, LATENCY = 4, 5, 7
+_PRODUCT = BEAT_LEAD + 3
+_CLEAN = _PRODUCT + 1
+LATENCY = _CLEAN + 2
 
 _NEAR_BITS = LEVEL_BITS + 2
 """Beyond a signed number of this many whole bits, no shortcut or noise changes the outcome."""
@@ -32,7 +34,7 @@ class Post(wiring.Component):
         load       in
         sample     in   this request's passes are sampled
         beat       in
-        sums       in   one for each unit, a cycle after `beat`
+        sums       in   one for each unit, `BEAT_LEAD` cycles after `beat`
         constants  in   one for each channel of the beat, with `sums`
         done       out  `beat`, `LATENCY` cycles later; the dense layer's beats are dropped
         levels     out  with `done`, less the planes that the next layer does not read

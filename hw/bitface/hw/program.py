@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from .. import layouts
 from ..geometry import Geometry
-from .parts import Platform, Ram, register
-from .signals import BEAT, End
+from .parts import Platform, Ram, delayed, register
+from .signals import BEAT, BEAT_LEAD, End
 from .store import byte_write, write_byte
 
 
@@ -21,7 +21,7 @@ class Program(wiring.Component):
         fetched    out  a pulse, a cycle after `layer` has settled
         layer      out
         beat       in
-        constants  out  one for each channel of the beat, a cycle later
+        constants  out  one for each channel of the beat, `BEAT_LEAD` cycles later
     """
 
     def __init__(self, geometry: Geometry) -> None:
@@ -46,13 +46,14 @@ class Program(wiring.Component):
         m.submodules.ram = ram = Ram(8 * geometry.program_word_bytes, geometry.program_words, 8)
         write_byte(m, ram, self.write, self.write.program, self.write.word)
 
+        word = delayed(m, ram.read.data, BEAT_LEAD - 1, "word")
         words = layouts.descriptor_words(geometry)
-        fetching = Signal(words + 3)  # One-hot.
+        fetching = Signal(words + BEAT_LEAD + 2)  # One-hot.
         m.d.sync += fetching.eq(Cat(self.fetch, fetching))
         entries = [register(layouts.ENTRY_BITS, "entry") for _ in range(words)]
         for index, entry in enumerate(entries):
-            with m.If(fetching[index + 1]):
-                m.d.sync += entry.eq(ram.read.data)
+            with m.If(fetching[index + BEAT_LEAD]):
+                m.d.sync += entry.eq(word)
 
         pointer, first_constant = register(len(ram.read.addr)), register(len(ram.read.addr))
         with m.If(self.rewind):
@@ -67,7 +68,7 @@ class Program(wiring.Component):
         m.d.comb += [
             ram.read.en.eq(~self.rewind),
             ram.read.addr.eq(pointer),
-            self.constants.eq(ram.read.data),
+            self.constants.eq(word),
             self.layer.eq(Cat(entries)),
             self.fetched.eq(fetching[-1]),
         ]

@@ -21,7 +21,7 @@ class Replies(wiring.Component):
         result   in   only while `idle`
         send     in   a pulse, only while `idle`
         header   in   with `send`
-        packets  out  a byte every two cycles
+        packets  out  a byte every three cycles
     """
 
     def __init__(self, geometry: Geometry) -> None:
@@ -54,6 +54,8 @@ class Replies(wiring.Component):
             ram.read.addr.eq(index[lane_bits:]),
         ]
         m.d.sync += words.eq(words + self.result.valid)
+        sum_byte = delayed(m, ram.read.data.word_select(index[:lane_bits], 8), name="sum_byte")
+        just_sent = delayed(m, out.valid)  # A pause, in which `sum_byte` catches up.
 
         info = protocol.info_for(self._geometry)
         info_byte = Const(int.from_bytes(info, "little")).word_select(
@@ -79,8 +81,8 @@ class Replies(wiring.Component):
                 has_info.eq(self.header.status == Status.INFO),
                 self.idle.eq(~self.send),
             ]
-        with m.Elif(~out.valid):
-            body = Mux(has_sums, ram.read.data.word_select(index[:lane_bits], 8), info_byte)
+        with m.Elif(~out.valid & ~just_sent):
+            body = Mux(has_sums, sum_byte, info_byte)
             m.d.sync += [
                 out.valid.eq(1),
                 out.payload.data.eq(Mux(in_body, body, header.as_value()[:8])),

@@ -22,7 +22,7 @@ class Ring(wiring.Component):
         finished  out  a pulse: the layer's last level can be read
         read      in
         address   in   with `read`
-        word      out  [strip][lane], a cycle after `read`
+        word      out  [strip][lane], two cycles after `read`
     """
 
     def __init__(self, geometry: Geometry) -> None:
@@ -50,7 +50,7 @@ class Ring(wiring.Component):
         m.d.comb += [
             ram.read.en.eq(self.read),
             ram.read.addr.eq(self.address),
-            self.word.eq(ram.read.data),
+            self.word.eq(delayed(m, ram.read.data, name="word")),
         ]
 
         # Both shift in every cycle; the low planes run a cycle behind, so they are whole later.

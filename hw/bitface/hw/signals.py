@@ -37,6 +37,9 @@ BEAT = data.StructLayout(
 )
 """One cycle of the drain: a sum for each post-processing unit, by channel and then strip."""
 
+BEAT_LEAD = 2
+"""A beat comes so many cycles before its sums, which leaves time to fetch their constants."""
+
 PACKET_BYTE = data.StructLayout({"data": 8, "last": 1, "bad": 1})
 """`bad`, with `last`, takes a request back: the link found it damaged."""
 

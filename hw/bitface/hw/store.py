@@ -80,9 +80,9 @@ class Store(wiring.Component):
             self.written.eq(1),
             weights.read.en.eq(delayed(m, self.read)),
             weights.read.addr.eq(delayed(m, self.weight_address)),
-            pixels.read.en.eq(delayed(m, self.read & self.stem)),
-            pixels.read.addr.eq(delayed(m, Cat(self.slot, self.pixel_address))),
+            pixels.read.en.eq(self.read & self.stem),
+            pixels.read.addr.eq(Cat(self.slot, self.pixel_address)),
             self.weights.eq(delayed(m, weights.read.data)),
-            self.pixels.eq(pixels.read.data),
+            self.pixels.eq(delayed(m, pixels.read.data)),
         ]
         return m

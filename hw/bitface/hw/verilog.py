@@ -1,8 +1,9 @@
 """Any block as Verilog."""
 
 import re
+from types import ModuleType
 
-from amaranth.back import verilog
+from amaranth.back import rtlil, verilog
 from amaranth.hdl import Value
 from amaranth.lib import wiring
 
@@ -17,10 +18,16 @@ def ports(block: wiring.Component) -> dict[str, Value]:
     return {"_".join(map(str, path)): Value.cast(value) for path, _, value in members}
 
 
+def _emit(backend: ModuleType, block: wiring.Component, name: str, platform: Platform) -> str:
+    named = [(port, signal, None) for port, signal in ports(block).items()]
+    return str(backend.convert(block, name, platform, ports=named, emit_src=False))
+
+
 def convert(block: wiring.Component, name: str, platform: Platform = None) -> str:
     """No memory is read before it is written, so the Verilog does not clear them."""
-    named = [(port, signal, None) for port, signal in ports(block).items()]
-    text = verilog.convert(
-        block, name, platform, ports=named, emit_src=False, strip_internal_attrs=True
-    )
-    return _CLEARING.sub("", text)
+    return _CLEARING.sub("", _emit(verilog, block, name, platform))
+
+
+def to_rtlil(block: wiring.Component, name: str) -> str:
+    """What synthesis reads."""
+    return _emit(rtlil, block, name, None)

@@ -4,10 +4,11 @@ import ctypes
 from pathlib import Path
 
 from ..console import note
+from ..defaults import BAUD
 from ..errors import DeviceError
 from ..geometry import Geometry
 from ..hw.signals import LIGHTS
-from ..protocol import DEFAULT_BAUD, END
+from ..protocol import END
 from . import verilator
 
 HARNESS = Path(__file__).with_name("harness.cpp")
@@ -38,7 +39,7 @@ def library_for(geometry: Geometry) -> Path:
 class SimulatedBoard:
     """Joins the design at its byte stream, behind the UART. `seed` picks the power-on rubbish."""
 
-    baud = DEFAULT_BAUD
+    baud = BAUD
 
     def __init__(self, library: Path, name: str = "sim", seed: int = 1) -> None:
         self.name, self._library = name, ctypes.CDLL(str(library))

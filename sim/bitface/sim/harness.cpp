@@ -9,6 +9,7 @@
 namespace {
 
 constexpr int kResetCycles = 32;
+constexpr int kByteCycles = 160;  // A UART loses a byte that is not taken in this time.
 constexpr int kQuietCycles = 64;  // Longer than any gap between the link's work and the core's.
 
 struct Context : VerilatedContext {
@@ -32,10 +33,12 @@ struct Board {
   Vtop top;
   std::deque<uint8_t> waiting;
   uint64_t cycles = 0;
+  int refused = 0;
 };
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 void board_reset(Board* board) {
@@ -78,7 +81,10 @@ ptrdiff_t board_run(Board* board, uint64_t limit, int busy_mask, int delimiter, 
     if (top.rx_valid) top.rx_payload = board->waiting.front();
     top.eval();
     const bool sent = top.tx_valid;
-    if (top.rx_valid && top.rx_ready) board->waiting.pop_front();
+    if (top.rx_valid && (top.rx_ready || ++board->refused == kByteCycles)) {
+      board->waiting.pop_front();
+      board->refused = 0;
+    }
     if (sent) out[count++] = top.tx_payload;
     quiet = sent || top.rx_valid || (top.lights & busy_mask) ? 0 : quiet + 1;
     board->tick();
@@ -90,3 +96,4 @@ ptrdiff_t board_run(Board* board, uint64_t limit, int busy_mask, int delimiter, 
 }
 
 }  // extern "C"
+#pragma GCC visibility pop

@@ -97,11 +97,11 @@ def compile_library(
             *["--no-timing", "--no-assert", "--x-assign", "fast", "--top-module", "top"],
             *[
                 "-CFLAGS",
-                "-fPIC",
+                "-fPIC -fvisibility=hidden -fno-tree-vectorize",
                 "-LDFLAGS",
                 "-shared",
                 "-MAKEFLAGS",
-                "OPT_FAST=-O2 OPT_GLOBAL=-O0",
+                "OPT_FAST=-O2 OPT_GLOBAL=-O1",
             ],
             *["-o", "library", "top.v", harness.name],
         ]

@@ -1,6 +1,7 @@
 """From a trained network to a model in integers, and back."""
 
 import copy
+import dataclasses
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from .. import arithmetic as arith
+from .. import known_answers
 from ..architecture import Stage
 from ..errors import ModelError
 from ..methods import sign_aware
@@ -62,8 +64,8 @@ def compile_network(network: nn.Module, calibration: ArrayLike | Tensor) -> Mode
     )
     input_scale = float(pixels.scale)
     layers = [_fold_stem(stages[0], stem, input_scale)]
-    layers += [_fold(_signs(module), *module.norm.affine()) for module in hidden]
-    gain, bias = dense.norm.affine()
+    layers += [_fold(_signs(module), *module.norm.gain_and_bias()) for module in hidden]
+    gain, bias = dense.norm.gain_and_bias()
     gains = sign_aware.quantise(gain, _GAIN_BITS, outliers="keep")
     offset = (bias / gains.scale).round().int().numpy()
     layers.append(Layer(_signs(dense), offset, gains.integers.short().numpy()))
@@ -71,7 +73,9 @@ def compile_network(network: nn.Module, calibration: ArrayLike | Tensor) -> Mode
     layers[:-1] = map(_within_bounds, stages, layers[:-1])
     model = Model(architecture, tuple(layers), input_scale, float(gains.scale), source=source)
     check_folding(network, model, inputs[:16])
-    return model
+    picture = known_answers.picture(architecture.side)[None]
+    answers = np.concatenate([Golden(model).run(picture, run) for run in known_answers.RUNS])
+    return dataclasses.replace(model, answers=answers)
 
 
 def _signs(layer: Stem | BinaryLayer) -> NDArray[np.int8]:
@@ -96,7 +100,7 @@ def _within_bounds(stage: Stage, layer: Layer) -> Layer:
 
 def _fold_stem(stage: Stage, stem: Stem, input_scale: float) -> Layer:
     """Each filter gets the widest range with which no picture can overflow its sum."""
-    gain, bias = stem.norm.affine()
+    gain, bias = stem.norm.gain_and_bias()
     best: Layer | None = None
     for top in sorted({round(2 ** (bits / 8)) - 1 for bits in range(8, 57)}):
         weights = sign_aware.quantise(stem.weight, target=(-top - 1, top), axis=0, outliers="keep")

@@ -112,7 +112,7 @@ class Norm(nn.BatchNorm1d):
         )
         return levels.view(sums.shape).permute(2, 3, 0, 1)
 
-    def affine(self) -> tuple[Tensor, Tensor]:
+    def gain_and_bias(self) -> tuple[Tensor, Tensor]:
         """The gain and bias of each channel at inference."""
         gain = self.unit * self.weight.double() * (self.running_var.double() + self.eps).rsqrt()
         return gain, self.unit * self.bias.double() + self.centre - gain * self.running_mean

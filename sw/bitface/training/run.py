@@ -1,27 +1,134 @@
 """`bitface train` from end to end: check, crop, learn, compile, calibrate."""
 
 import ctypes
+import dataclasses
 import os
 import platform
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
 from ..architecture import Architecture
+from ..boards import Target
 from ..console import note, track
+from ..crops import FACE
+from ..errors import BitfaceError
+from ..model import Inference, Model
+from ..nn.compiler import compile_network, decompile
+from ..nn.golden import Golden
 from ..nn.network import build
-from . import checkpoint, corpus
+from ..schedule import plan
+from . import calibration, checkpoint, corpus
 from .trainer import Recipe, Trainer
 
+FINE_TUNING = Recipe(
+    epochs=10, binary_rate=0.0005, float_rate=0.001, weight_decay=0, softness=0, frozen_norms=True
+)
+FROM_SCRATCH = Recipe(epochs=24)
+
+_PASSES = 2
 _CHECKPOINT_SECONDS = 30
+_CALIBRATION_FACES = 8000
+
+
+def train(
+    folders: Sequence[Path],
+    output: Path,
+    board: Target,
+    *,
+    network: str | None = None,
+    init: str | None = None,
+    teachers: Sequence[Path] = (),
+    aligned: bool = False,
+    resume: bool = False,
+    **settings: int,
+) -> None:
+    """Train a model for `board` on `folder/<person>/<photo>`. `settings` change the `Recipe`.
+
+    Crops and the checkpoint stay in `<output>.work` until the model has been written.
+    """
+    start = Model.load(init) if init else None
+    architecture = start.architecture if start else Architecture.load(network or "default")
+    if start and network and Architecture.load(network) != architecture:
+        raise BitfaceError(
+            "--init brings its own network, which is not the one that --network names"
+        )
+    plan(architecture, board.geometry()).require_fit(board.name)
+    if output.is_dir():
+        raise BitfaceError(f"{output} is a folder; give the name of a file")
+    recipe = dataclasses.replace(FINE_TUNING if start else FROM_SCRATCH, **settings)  # type: ignore[arg-type]
+    work = output.with_name(f"{output.name}.work")
+    saved = work / "checkpoint.safetensors"
+    if saved.exists() and not resume:
+        raise BitfaceError(f"{work} holds an unfinished run: add --resume, or delete it")
+    if resume and not saved.exists():
+        note(f"{work} holds no checkpoint, so training starts from the beginning")
+
+    keep_freed_memory()
+    with _processes() as (first, device):
+        if first:
+            work.mkdir(0o700, parents=True, exist_ok=True)
+            corpus.gather(folders, teachers, work, aligned=aligned)
+        if dist.is_initialized():
+            dist.barrier()
+        faces = corpus.reopen(work)
+        torch.manual_seed(recipe.seed)
+        module = decompile(start) if start else build(architecture)
+        trainer = Trainer(module, architecture.side, faces, recipe, device)
+        run = {
+            "faces": faces.fingerprint,
+            "layers": architecture.to_dict(),
+            "settings": dataclasses.asdict(recipe),
+        } | ({"--init": start.identity} if start else {})
+        if saved.exists():
+            checkpoint.restore(saved, trainer, run)
+            note(f"resuming at step {trainer.done} of {trainer.steps}")
+        elif start:
+            trainer.centre_on_people()
+        _learn(trainer, saved, run)
+
+    if first:
+        provenance = {
+            "bitface": version("bitface"),
+            "data": [folder.absolute().name for folder in folders],
+            "faces": len(trainer.faces),
+            "processes": trainer.ranks,
+            "teachers": [teacher.name for teacher in teachers],
+            "init": start and start.identity,
+            "recipe": run["settings"],
+        }
+        finish(trainer, provenance).save(output)
+        shutil.rmtree(work)
+        note(f"wrote {output}")
+
+
+@contextmanager
+def _processes() -> Iterator[tuple[bool, torch.device]]:
+    """Join torchrun's other processes, if any. Gives: is this the first one, and its device."""
+    cuda = torch.cuda.is_available()
+    device = (
+        torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if cuda else torch.device("cpu")
+    )
+    if not dist.is_torchelastic_launched():
+        yield True, device
+        return
+    if cuda:
+        torch.cuda.set_device(device)
+    # The others wait while the first crops the photos.
+    dist.init_process_group("nccl" if cuda else "gloo", timeout=timedelta(days=1))
+    try:
+        yield dist.get_rank() == 0, device
+    finally:
+        dist.destroy_process_group()
 
 
 def keep_freed_memory() -> None:
@@ -53,3 +160,29 @@ def _learn(trainer: Trainer, path: Path, run: dict[str, Any]) -> None:
                 f"{rate:.0f} faces/s" + (f", held-out pairs {accuracy:.2%}" if accuracy else "")
             )
             losses, started = [], time.monotonic()
+
+
+def finish(trainer: Trainer, provenance: dict[str, Any]) -> Model:
+    """Compile the network, and calibrate the compiled model."""
+    trainer.settle(4000)
+    model = compile_network(trainer.network, trainer.pixels(trainer.some_faces(256)))
+    model = dataclasses.replace(model, passes=_PASSES, window=FACE, provenance=provenance)
+
+    everyone = trainer.corpus
+    faces = np.flatnonzero(everyone.held_out)[:_CALIBRATION_FACES]
+    held_out = len(set(everyone.people[faces]))
+    if not (enough := held_out >= calibration.FEWEST_PEOPLE):
+        faces = np.concatenate([faces[:2000], trainer.some_faces(2000)])
+    golden, templates = Golden(model), []
+    for start in track(range(0, len(faces), 16), "Calibrating"):
+        pixels = np.stack(
+            [model.pixels(crop) for crop in everyone.crops[faces[start : start + 16]]]
+        )
+        templates += list(model.template(golden.run(pixels, Inference(_PASSES)), _PASSES))
+    if enough:
+        return dataclasses.replace(
+            model, calibration=calibration.calibrate(templates, everyone.people[faces])
+        )
+    cautious = calibration.cautious(templates, everyone.people[faces], held_out)
+    note(cautious.warning)
+    return dataclasses.replace(model, calibration=cautious)

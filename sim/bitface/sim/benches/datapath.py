@@ -11,7 +11,7 @@ from ... import arithmetic as arith
 from ...architecture import Architecture, LayerSpec
 from ...geometry import Shape
 from ...hw import post, sampler
-from ...hw.signals import End
+from ...hw.signals import BEAT_LEAD, End
 from ...nn.golden import Golden
 from ...noise import DRAW_BITS, LFSR, MEDIAN_DRAW, SPREADS, Squash, noise_table
 from ...schedule import plan
@@ -44,11 +44,12 @@ async def array_adds_up_groups_with_bubbles(array: Block) -> None:
     expected: list[int] = []
     found: list[int] = []
     seen: list[Any] = []
+    ahead: list[Any] = []
 
     async def cycle(**inputs: Any) -> None:
-        beat = array["beat"]
         await array.cycle(**inputs)
-        if beat.valid:
+        ahead.append(array["beat"])
+        if len(ahead) > BEAT_LEAD and (beat := ahead.pop(0)).valid:
             seen.append((beat.centre, beat.channel_done, beat.last))
             found.extend(array["sums"])
 
@@ -179,11 +180,11 @@ async def _post_process(
 ) -> list[int]:
     shape = block.geometry.shape
     found: list[int] = []
-    late: dict[str, int] = {}
+    late: list[dict[str, int]] = [{}] * BEAT_LEAD
 
     async def cycle(beat: dict[str, Any], **data: int) -> None:
-        await block.cycle(start=0, beat=beat, **late)
-        late.update(data)
+        await block.cycle(start=0, beat=beat, **late.pop(0))
+        late.append(data)
         if block["done"].valid:
             found.extend(block["levels"])
 

@@ -9,7 +9,7 @@ import numpy as np
 from ... import arithmetic as arith
 from ... import layouts
 from ...geometry import PIXEL_WORDS
-from ...hw.signals import End
+from ...hw.signals import BEAT_LEAD, End
 from ...hw.store import PIXEL_LATENCY, WEIGHT_LATENCY
 from ...packing import Packed
 from ...schedule import Slot, plan, turns
@@ -99,6 +99,7 @@ async def ring_holds_each_map_where_the_next_layer_reads_it(ring: Block) -> None
         for address, expected in enumerate(in_order, slot.descriptor["target"]):
             await ring.cycle(read=1, address=address % ring.geometry.ring_words)
             await ring.cycle(read=0)
+            await ring.edge
             assert ring["word"].as_bits() == word(expected, 2), f"{stage.name}, word {address}"
 
 
@@ -121,7 +122,8 @@ async def program_gives_each_layer_and_channel_its_own(program: Block) -> None:
         for _, _, group, end in _groups(slot) if slot.stage.reader else ():
             for index, beat in enumerate(beats(shape, end)):
                 await program.cycle(beat=beat)
-                await program.cycle(beat={})
+                for _ in range(BEAT_LEAD):
+                    await program.cycle(beat={})
                 first = group * shape.outputs + index * shape.units // arith.STRIPS
                 expected = layer.scale[first:][: shape.drain_channels].tolist()
                 assert [constants.scale for constants in program["constants"]] == expected

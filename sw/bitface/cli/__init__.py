@@ -1,0 +1,33 @@
+"""The command line. Each command imports what it needs itself, so that all of them start quickly."""
+
+import os
+import sys
+
+import typer
+
+from ..console import note
+from ..errors import BitfaceError
+from . import hardware, models, people
+
+app = typer.Typer(
+    help="Face recognition on small FPGAs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (people, models, hardware):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except BitfaceError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        note(f"error: {where}{error.strerror or error}")
+        sys.exit(1)

@@ -1,0 +1,109 @@
+"""The commands about the core: build, flash, check, measure, export."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import typer
+from typer import Option
+
+from .. import defaults
+from ..boards import BOARDS
+from ..console import note
+from .options import Baud, BoardName, Json, ModelName, Shared, report, table, with_shared
+
+app = typer.Typer()
+Shape: TypeAlias = Annotated[str, Option(help="small, or wide on the ulx3s-85f.")]
+Clock: TypeAlias = Annotated[float | None, Option(min=1, help="In MHz; the board has a default.")]
+Seed: TypeAlias = Annotated[int, Option(min=1, help="The placer's.")]
+
+
+@app.command()
+def build(
+    board: BoardName,
+    shape: Shape = "small",
+    clock: Clock = None,
+    baud: Baud = defaults.BAUD,
+    seed: Seed = 1,
+    as_json: Json = False,
+) -> None:
+    """Make a bitstream in ./build. It fails if timing does."""
+    from ..hw import build as tools
+
+    built = tools.build(BOARDS[board], shape, clock_mhz=clock, baud=baud, seed=seed)
+    report(dataclasses.asdict(built), as_json)
+
+
+@app.command()
+def flash(
+    board: BoardName,
+    shape: Shape = "small",
+    clock: Clock = None,
+    baud: Baud = defaults.BAUD,
+    seed: Seed = 1,
+) -> None:
+    """Write the bitstream to the board's SPI flash, building it first if need be."""
+    from ..hw import build as tools
+
+    built = tools.build(BOARDS[board], shape, clock_mhz=clock, baud=baud, seed=seed)
+    tools.flash(BOARDS[board], built.bitstream)
+    note(f"wrote {built.bitstream}; check the board with bitface selftest --device PORT")
+
+
+@app.command()
+def bench(
+    board: BoardName,
+    shape: Shape = "small",
+    model: ModelName = "default",
+    clock: Clock = None,
+    seed: Seed = 1,
+    no_build: Annotated[bool, Option("--no-build", help="Count cycles only.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Count a pass's cycles in the RTL, and take the clock and cells from the build."""
+    from ..hw import build as tools
+    from ..model import Model
+    from ..sim.throughput import measure
+
+    target, loaded = BOARDS[board], Model.load(model)
+    counted = measure(loaded, target.geometry(shape), board)
+    built = None if no_build else tools.build(target, shape, clock_mhz=clock, seed=seed)
+    if not as_json:
+        table(counted.layers)
+        print()
+    report(counted.figures(built), as_json)
+
+
+@app.command()
+@with_shared
+def selftest(shared: Shared) -> None:
+    """Check the device that --device names against the model's known answers."""
+    from ..opening import selftest
+
+    if not shared.device:
+        raise typer.BadParameter(
+            "name the device to check, or set BITFACE_DEVICE", param_hint="--device"
+        )
+    name = selftest(shared.device, shared.model, shared.baud)
+    shared.print(
+        {"device": name, "passed": True}, f"{name} gives the known answers, thresholded and sampled"
+    )
+
+
+@app.command()
+def verilog(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR")] = Path("build/ip"),
+    shape: Annotated[str, Option(help="small, wide or OUTPUTSxINPUTSxUNITS.")] = "small",
+    model: ModelName = "default",
+    ice40: Annotated[
+        bool,
+        Option("--ice40/--generic", help="Use the UP5K's SPRAM and DSP cells, or no vendor's."),
+    ] = False,
+) -> None:
+    """Export the core with AXI4-Stream ports, a packed model, its constants and a known answer."""
+    from ..geometry import Geometry
+    from ..hw.export import export
+    from ..model import Model
+
+    for path in export(output, Geometry.of(shape), Model.load(model), ultraplus=ice40):
+        print(path)

@@ -1,0 +1,110 @@
+"""The commands about models: train, evaluate, inspect."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..boards import BOARDS
+from .options import Aligned, BoardName, Json, Shared, report, table, with_shared
+
+app = typer.Typer()
+
+
+@app.command()
+def train(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Each holds <person>/<photo>.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    epochs: Annotated[int | None, Option(min=1, help="24, or 10 with --init.")] = None,
+    network: Annotated[str | None, Option(help="A description file, default or binary.")] = None,
+    teacher: Annotated[
+        list[Path] | None,
+        Option(help="An .onnx or .npz file: one for all folders, or one for each."),
+    ] = None,
+    init: Annotated[
+        str | None, Option(help="Fine-tune a model: a file, default or binary.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
+    board: BoardName = "icebreaker",
+    aligned: Aligned = False,
+    seed: Annotated[
+        int, Option(min=0, help="For the weights, the order and the augmentation.")
+    ] = 0,
+) -> None:
+    """Train, quantise, compile and calibrate a model that fits the board."""
+    from ..training import run
+
+    run.train(
+        folders,
+        output,
+        BOARDS[board],
+        network=network,
+        init=init,
+        teachers=teacher or (),
+        aligned=aligned,
+        resume=resume,
+        seed=seed,
+        **({"epochs": epochs} if epochs else {}),
+    )
+
+
+@app.command()
+@with_shared
+def evaluate(
+    shared: Shared,
+    folder: Annotated[Path, Argument(metavar="DIR", help="Holds <person>/<photo>.")],
+    pairs: Annotated[Path | None, Option(help="A pair list in LFW's format.")] = None,
+    enrolled: Annotated[int, Option(min=1, help="People to enrol; at most half of them.")] = 20,
+    photos: Annotated[int, Option(min=1, help="Photos to enrol each from.")] = 3,
+    plots: Annotated[Path, Option(help="The picture of the ROC and the open-set curve.")] = Path(
+        "evaluation.png"
+    ),
+) -> None:
+    """Measure verification and open-set accuracy; on the golden model unless told otherwise."""
+    from ..evaluation import Survey, curves
+
+    survey = Survey.of(folder, pairs)
+    with shared.open("golden") as board:
+        results = survey.measure(board, enrolled, photos)
+    report(results.figures() | {"plots": str(curves.draw(results, plots))}, shared.as_json)
+
+
+@app.command()
+def inspect(
+    name: Annotated[
+        str | None, Argument(metavar="[MODEL]", help="A model or a description file.")
+    ] = None,
+    model: Annotated[str, Option(hidden=True)] = "default",
+    board: BoardName = "icebreaker",
+    shape: Annotated[str, Option(help="small or wide.")] = "small",
+    as_json: Json = False,
+) -> None:
+    """Show a model's layers, bits and cycles, and whether it fits the board."""
+    from ..architecture import Architecture
+    from ..model import Model
+    from ..schedule import plan
+
+    name = name or model
+    architecture = (
+        Architecture.load(name) if name.endswith(".toml") else Model.load(name).architecture
+    )
+    schedule = plan(architecture, BOARDS[board].geometry(shape))
+    layers = [slot.summary() for slot in schedule.slots]
+    needs = [
+        {"what": n.what, "needed": n.needed, "available": n.available} for n in schedule.needs()
+    ]
+    if not as_json:
+        for rows in (layers, needs):
+            table(rows)
+            print()
+    record = {
+        "board": board,
+        "fits": not schedule.shortfalls(),
+        "bytes": schedule.weight_bytes + schedule.program_bytes,
+        "binary_macs": architecture.binary_macs,
+        "array_cycles": schedule.cycles,
+        "layers": layers,
+        "needs": needs,
+    }
+    report(record, as_json)

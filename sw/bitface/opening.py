@@ -1,0 +1,85 @@
+"""`bitface.open`: the one place that chooses a device."""
+
+import contextlib
+import os
+
+from . import known_answers
+from .board import Board, Device
+from .defaults import BAUD, STRANGER_RATE
+from .errors import DeviceError
+from .gallery import Gallery
+from .geometry import Geometry
+from .link import Link
+from .model import Inference, Model
+
+
+def open_board(
+    device: str | os.PathLike[str] | None = None,
+    *,
+    model: Model | str | os.PathLike[str] = "default",
+    gallery: str | os.PathLike[str] | None = None,
+    baud: int = BAUD,
+    aligned: bool = False,
+    passes: int | None = None,
+    sample: bool = False,
+    seed: int = 0,
+    stranger_rate: float = STRANGER_RATE,
+) -> Board:
+    """Connect to a device and load a model.
+
+    Args:
+        device: `sim` (or `sim:wide`), `golden`, a serial port or a pyserial URL. The default is
+            `$BITFACE_DEVICE`, or else `sim`.
+        model: a `Model`, a file, or the name of a shipped one.
+        gallery: the SQLite file of enrolled people; made at the first enrolment. The default is
+            `$BITFACE_GALLERY`, or else one in the user's data folder.
+        baud: the rate that the bitstream was built for.
+        aligned: pictures are 64 x 64 aligned crops already.
+        passes: how many passes are summed, every second one mirrored. The model holds the default.
+        sample: use Bernoulli draws in place of thresholds.
+        seed: which draws.
+        stranger_rate: the share of strangers' photos that may get a name.
+    """
+    model = model if isinstance(model, Model) else Model.load(model)
+    inference = Inference(model.passes if passes is None else passes, sample, seed)
+    name = os.fspath(device or os.environ.get("BITFACE_DEVICE") or "sim")
+    return Board(
+        lambda: connect(name, model, inference, baud),
+        model,
+        inference,
+        Gallery(gallery),
+        aligned=aligned,
+        stranger_rate=stranger_rate,
+    )
+
+
+def connect(name: str, model: Model, inference: Inference, baud: int = BAUD) -> Device:
+    if name == "golden":
+        from .nn.golden import GoldenDevice
+
+        return GoldenDevice(model, inference)
+    if name.partition(":")[0] == "sim":
+        from .sim.board import SimulatedBoard
+
+        return Link(
+            SimulatedBoard.of(Geometry.of(name.partition(":")[2] or "small")), model, inference
+        )
+
+    from .serial_line import SerialLine
+
+    return Link(SerialLine(name, baud), model, inference)
+
+
+def selftest(device: str, model_name: str = "default", baud: int = BAUD) -> str:
+    """Hold a device against a model's known answers, and return its name."""
+    model = Model.load(model_name)
+    picture = known_answers.picture(model.architecture.side)
+    for run, expected in zip(known_answers.RUNS, known_answers.of(model), strict=True):
+        with contextlib.closing(connect(device, model, run, baud)) as connected:
+            wrong = int((connected.submit(picture)() != expected).sum())
+        if wrong:
+            raise DeviceError(
+                f"{connected.name} got {wrong} of {len(expected)} {'sampled' if run.sample else 'thresholded'} "
+                "sums wrong: flash it again, and if that fails, build with a lower --clock"
+            )
+    return connected.name

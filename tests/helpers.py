@@ -1,0 +1,54 @@
+"""Things that several test files make."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bitface.architecture import Architecture, LayerSpec
+from bitface.crops import FACE
+from bitface.scoring import Calibration
+from bitface.sim.stimulus import random_model
+
+ROOT = Path(__file__).parents[1]
+TINY = Architecture(
+    12, (LayerSpec("stem", 32), LayerSpec("conv", 32, stride=2), LayerSpec("dense", 16))
+)
+TINY_TOML = """side = 12
+layers = [
+    { kind = "stem", outputs = 32 },
+    { kind = "conv", outputs = 32, stride = 2 },
+    { kind = "dense", outputs = 32 },
+]
+"""
+
+
+def tiny_face_model(seed=0):
+    """Random weights, which know a picture only if they see the very same one."""
+    calibration = Calibration(people=0, floor=0.99999)
+    return dataclasses.replace(
+        random_model(TINY, seed), input_scale=0.03, window=FACE, calibration=calibration
+    )
+
+
+def noise_crop(seed):
+    """Passes for an aligned crop, and shows nobody."""
+    return np.random.default_rng(seed).integers(0, 256, (64, 64), np.uint8)
+
+
+def scene(size, *placed):
+    """A grey wall with photos on it, each given as (path, zoom, left, top)."""
+    wall = Image.new("L", size, 70)
+    for path, zoom, *corner in placed:
+        with Image.open(path) as photo:
+            wall.paste(
+                photo.resize((int(photo.width * zoom), int(photo.height * zoom)), Image.BICUBIC),
+                corner,
+            )
+    return wall
+
+
+def cosine(a, b):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)

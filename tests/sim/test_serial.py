@@ -1,0 +1,104 @@
+"""The serial path, through a pty to the simulated board."""
+
+import contextlib
+import errno
+import os
+import select
+import threading
+import tty
+
+import numpy as np
+import pytest
+import serial
+
+import bitface
+from bitface import DeviceError, link, protocol
+from bitface.geometry import Geometry
+from bitface.sim.board import SimulatedBoard
+from helpers import tiny_face_model
+
+
+class Cable(threading.Thread):
+    """A pty, with something at its far end that answers what it hears."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self.far, self.near = os.openpty()
+        tty.setraw(self.near)
+        self.port, self.answer, self.plugged = os.ttyname(self.near), answer, True
+        self.start()
+
+    def run(self):
+        while self.plugged:
+            heard = (
+                os.read(self.far, 1 << 16) if select.select([self.far], [], [], 0.002)[0] else b""
+            )
+            os.write(self.far, self.answer(heard))
+        os.close(self.far)
+        os.close(self.near)
+
+    def close(self):
+        self.plugged = False
+        self.join()
+
+
+@pytest.fixture
+def cable():
+    board = SimulatedBoard.of(Geometry.of())
+    with contextlib.closing(
+        Cable(lambda heard: board.write(heard) or board.read(0.001))
+    ) as plugged:
+        plugged.board = board
+        yield plugged
+
+
+def test_every_face_command_works_through_a_port(cable, cli, photos, monkeypatch):
+    monkeypatch.setenv("BITFACE_DEVICE", cable.port)
+    assert cli("enroll", "s5", photos["s5"][0]).status == 0
+    ran = cli("identify", photos["s5"][1], "--json")
+    assert (ran.records[0]["name"], cable.port in ran.err) == ("s5", True)
+    embed = "embed", photos["s6"][0], "--json", "--sample"
+    assert cli(*embed).records == cli(*embed, "--device", "golden").records
+
+
+def test_a_port_in_use_is_refused_and_an_unplugged_one_reported(cable):
+    with bitface.open(cable.port, model=tiny_face_model()) as board:
+        with pytest.raises(DeviceError, match="in use by another program"):
+            bitface.open(cable.port)
+        board.run(np.eye(12))
+        cable.close()
+        with pytest.raises(DeviceError, match="plug the cable back in"):
+            board.run(np.eye(12))
+
+
+def test_no_permission_says_which_group_to_join(monkeypatch):
+    def forbidden(*_, **__):  # Root may open anything, so the refusal is staged.
+        raise serial.SerialException(errno.EACCES, "could not open port")
+
+    monkeypatch.setattr(serial, "serial_for_url", forbidden)
+    with pytest.raises(DeviceError, match="dialout"):
+        bitface.open("port")
+
+
+def newer(heard):
+    replies = (
+        bytes([protocol.Status.INFO.value, request[1], 0, 0, 0, 0, 2])
+        for request in protocol.Deframer().feed(heard)
+    )
+    return b"".join(map(protocol.frame, replies))
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda _: b"", r"no answer.*bitface flash.*--baud"),
+        (lambda _: b"\xf8\xc0\x00", r"check the cable; --baud \(3000000 now\)"),
+        (lambda heard: heard, "check the cable"),
+        (newer, r"speaks protocol 2.*bitface flash"),
+    ],
+    ids=["silence", "wrong baud rate", "loopback", "other version"],
+)
+def test_a_device_that_is_not_ours_gets_advice(monkeypatch, answer, message):
+    monkeypatch.setattr(link, "PATIENCE", 0.2)
+    with contextlib.closing(Cable(answer)) as cable, pytest.raises(DeviceError, match=message):
+        bitface.open(cable.port)

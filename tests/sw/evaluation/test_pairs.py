@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bitface import BitfaceError
+from bitface.evaluation import pairs
+from bitface.evaluation.open_set import open_set
+from bitface.scoring import Calibration
+
+PEOPLE = {"Ada_L": ["d/Ada_L_0001.jpg", "d/Ada_L_0010.jpg"], "Bo Ng": ["e/1.png", "e/2.png"]}
+CLEAN = "1\t2\nAda_L\t1\t10\nBo Ng\t1\t2\nAda_L\t10\tBo Ng\t2\n"
+
+
+def read(data):
+    Path("pairs.txt").write_bytes(data)
+    return pairs.read(Path("pairs.txt"), PEOPLE)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\t", "   ").replace("\n", " \n\n").encode(),
+        CLEAN[4:-1].encode(),
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(data):
+    (a, b), (c, d) = PEOPLE.values()
+    assert read(data) == [(a, b, True), (c, d, True), (b, d, False)]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("Ada_L 1 3", "no photo 3 of 'Ada_L'"),
+        ("Cy 1 2", "no folder for 'Cy'"),
+        ("Ada_L one", "expected"),
+    ],
+)
+def test_a_bad_line_is_named(line, message):
+    with pytest.raises(BitfaceError, match=f"line 5: .*{message}"):
+        read((CLEAN + line).encode())
+
+
+def test_a_refused_pair_is_an_error_whichever_kind_it_is():
+    same = [True, False] * 50
+    similarity = np.where(same, 0.9, 0.1)
+    assert np.mean(pairs.fold_accuracies(similarity, same)) == 1
+    similarity[:4] = np.nan
+    assert np.mean(pairs.fold_accuracies(similarity, same)) == pytest.approx(0.96)
+
+
+def test_a_fold_does_not_choose_its_own_threshold():
+    same = [True, False] * 50
+    similarity = np.where(same, 0.9, 0.1)
+    similarity[:10] -= 0.5
+    assert pairs.fold_accuracies(similarity, same)[0] == 0.5
+
+
+def test_the_open_set_counts_refused_photos_as_not_named():
+    people = {str(n): [face] * 4 + [None] for n, face in enumerate(np.eye(6))}
+    result = open_set(people, Calibration(0, floor=0.5), enrolled=20, photos=3, rate=0.003)
+    assert (result.enrolled, (result.known >= 0).mean(), (result.strangers >= 0).mean()) == (
+        3,
+        0.5,
+        0,
+    )
