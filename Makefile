@@ -28,7 +28,7 @@ lint: .venv/has-dev
 
 setup: .venv/has-dev
 
-lock: .venv/has-dev
+lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
 
 $(BIN)/python:

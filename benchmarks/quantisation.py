@@ -56,9 +56,7 @@ def main(resnet: Path, folders: list[Path]):
             [decibels(w, how(w, bits, axis=0)) for w in layers]
         ),
     }
-    print(
-        f"Not quantised: {pair_accuracy(None, 0, x, corpus.people[held_out]):.1f}%; {len(layers)} layers"
-    )
+    print(f"Not quantised: {pair_accuracy(None, 0, x, corpus.people[held_out]):.1f}%")
     figure, axes = panels(len(measures))
     heading("Measure", "Method", *(f"{bits} bits" for bits in BITS))
     for panel, (title, measure) in zip(axes, measures.items(), strict=True):

@@ -92,7 +92,7 @@ def train(data, setting, seed, *, watch=False):
             batch = torch.where(torch.rand(len(some), 1, 1, 1) < 0.5, x[some], x[some].flip(3))
             whole.zero_grad()
             F.cross_entropy(scores(batch), labels[some]).backward()
-            if watch and setting.coefficients.learn_negative:
+            if watch and setting.planes and setting.coefficients.learn_negative:
                 history["R"].append(
                     [gradient_ratio(k.input.negative, k.weight) for k in network[1:]]
                 )

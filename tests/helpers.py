@@ -1,15 +1,18 @@
 """Things that several test files make."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
+import bitface
 from bitface.architecture import Architecture, LayerSpec
 from bitface.crops import FACE
+from bitface.nn.network import build
 from bitface.scoring import Calibration
-from bitface.sim.stimulus import random_model
 
 ROOT = Path(__file__).parents[1]
 TINY = Architecture(
@@ -24,11 +27,16 @@ layers = [
 """
 
 
+@functools.cache
 def tiny_face_model(seed=0):
     """Random weights, which know a picture only if they see the very same one."""
+    torch.manual_seed(seed)
+    network, noise = build(TINY), torch.randn(64, 1, 12, 12)
+    for _ in range(50):
+        network(noise)
     calibration = Calibration(people=0, floor=0.99999)
     return dataclasses.replace(
-        random_model(TINY, seed), input_scale=0.03, window=FACE, calibration=calibration
+        bitface.compile(network, noise), window=FACE, calibration=calibration
     )
 
 

@@ -105,7 +105,7 @@ class Architecture:
     layers: tuple[LayerSpec, ...]
 
     def __post_init__(self) -> None:
-        if self.side not in arith.SIDES:
+        if not isinstance(self.side, int) or self.side not in arith.SIDES:
             raise ModelError(f"the input's side is one of {arith.SIDES}, not {self.side}")
         if len(self.layers) < 2:
             raise ModelError("a network needs at least a stem and a dense layer")

@@ -1,8 +1,10 @@
 """Finding the faces of many pictures: in order, on all cores, and in little memory."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 from .errors import PictureError
 from .faces import Face, find_faces
@@ -13,21 +15,21 @@ _ALONE = 12
 _ROUND = 256
 
 
-def find_or_fail(picture: Picture, *, aligned: bool, every: bool) -> list[Face] | PictureError:
+def _find(picture: Picture, **how: Any) -> list[Face] | PictureError:
     try:
-        return find_faces(picture, aligned=aligned, every=every)
+        return find_faces(picture, **how)
     except PictureError as error:
         return error
 
 
 def find_in_all(
-    pictures: Iterable[Picture], *, aligned: bool = False, every: bool = False
+    pictures: Iterable[Picture], *, aligned: bool = False, down_to: float = 1.0, live: bool = False
 ) -> Iterator[list[Face] | PictureError]:
-    """For each picture, its faces or what is wrong with it."""
-    find = partial(find_or_fail, aligned=aligned, every=every)
+    """For each picture, its faces or what is wrong with it. With `live`, none is read ahead."""
+    find = partial(_find, aligned=aligned, down_to=down_to, quick=live)
     pictures = iter(pictures)
-    batch = list(itertools.islice(pictures, _ROUND))
-    if aligned or len(batch) <= _ALONE:
+    batch = [] if aligned or live else list(itertools.islice(pictures, _ROUND))
+    if len(batch) <= _ALONE:
         yield from map(find, itertools.chain(batch, pictures))
         return
 
@@ -36,5 +38,10 @@ def find_in_all(
     # A round at a time, or the workers would run ahead of a slow device without bound.
     with joblib.Parallel(n_jobs=-1, return_as="generator") as parallel:
         while batch:
-            yield from parallel(map(joblib.delayed(find), batch))
+            yield from parallel(joblib.delayed(find)(_portable(picture)) for picture in batch)
             batch = list(itertools.islice(pictures, _ROUND))
+
+
+def _portable(picture: Picture) -> Picture:
+    """Workers outlive a call, and keep the working folder that they were started in."""
+    return os.path.join(os.getcwd(), picture) if isinstance(picture, str | os.PathLike) else picture

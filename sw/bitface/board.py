@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from . import quality
-from .batch import find_in_all, find_or_fail
-from .crops import SIDE, Crop
+from .batch import find_in_all
+from .crops import SIDE
 from .errors import BitfaceError, DeviceError, GalleryError, ModelError, PictureError
 from .faces import Box, Face
 from .gallery import Gallery, check_name
@@ -50,6 +50,11 @@ class Match:
     threshold: float | None = None
     box: Box | None = None
     error: str | None = None
+
+    def __str__(self) -> str:
+        if self.error:
+            return self.error
+        return f"{self.name or 'unknown'} ({self.similarity:.2f}, needs {self.threshold:.2f})"
 
 
 class Board:
@@ -118,7 +123,7 @@ class Board:
         return [self.match(*face) for face in _or_raise(next(self.see([picture], every=True)))]
 
     def stream(self, frames: Iterable[Picture]) -> Iterator[Match]:
-        """A `Match` for each frame, in order. The next frame is on its way while one is computed."""
+        """A `Match` for each frame, in order. The next is on its way while one is computed."""
         self.index()
         for seen in self.see(frames, live=True):
             yield Match(error=str(seen)) if isinstance(seen, PictureError) else self.match(*seen[0])
@@ -180,12 +185,8 @@ class Board:
                 self.model.pixels(f.crop) for f, t in seen if not isinstance(t, PictureError)
             ]
 
-        if live:
-            faces = (
-                find_or_fail(picture, aligned=self.aligned, every=every) for picture in pictures
-            )
-        else:
-            faces = (found for found in find_in_all(pictures, aligned=self.aligned, every=every))
+        down_to = 0.0 if every else quality.RIVAL if alone else 1.0
+        faces = find_in_all(pictures, aligned=self.aligned, down_to=down_to, live=live)
         for seen, templates in self._compute(map(prepare, faces), 2 if live else None):
             if isinstance(seen, PictureError):
                 yield seen
@@ -206,10 +207,6 @@ class Board:
     def store(self, name: str, faces: Iterable[tuple[Face, Template]]) -> None:
         records = [(face.crop.tobytes(), _to_bytes(template)) for face, template in faces]
         self.gallery.add(name, records, self._key)
-
-    def templates(self, crops: Iterable[Crop]) -> Iterator[Template]:
-        work = ((None, [self.model.pixels(crop)]) for crop in crops)
-        return (found[0] for _, found in self._compute(work))
 
     def match(self, face: Face, template: Template | PictureError) -> Match:
         if isinstance(template, PictureError):

@@ -32,9 +32,7 @@ def tour(
                     note(f"Enrolling {len(known)} people from {_PHOTOS} photos each.")
                     for name, photos in track(known.items(), "Enrolling"):
                         board.enroll(name, photos[:_PHOTOS])
-                note(
-                    f"Naming a new photo of each, and of {len(everyone) - len(known)} strangers: {mode}."
-                )
+                note(f"Naming new photos of them, and of strangers: {mode}.")
                 visits = {name: photos[_PHOTOS + sample] for name, photos in everyone.items()}
                 tiles = []
                 for (who, photo), match in zip(
@@ -51,10 +49,7 @@ def tour(
                         "name": match.name,
                     }
                     visitor = f"{who} ({'enrolled' if who in known else 'stranger'})"
-                    say(
-                        record,
-                        f"  {visitor:15} -> {match.name or 'unknown':8} {match.similarity:.2f}, needs {match.threshold:.2f}",
-                    )
+                    say(record, f"  {visitor:15} -> {match}")
                     with Image.open(photo) as image:
                         large = image.resize((int(image.width * _ZOOM), int(image.height * _ZOOM)))
                     box = Box(*(int(edge * _ZOOM) for edge in match.box))

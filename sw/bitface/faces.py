@@ -18,12 +18,12 @@ from .errors import NoFaceError, PictureError
 
 _DECODED_SIDE = 2000
 _SEARCH_SIDES = (480, 1400, 4000)
-"""The photo is searched at these sizes in turn; the detector sees faces of 80 pixels and up."""
+"""The photo is searched at these sizes in turn; the detector sees faces of about 70 pixels up."""
 _MOST_ENLARGEMENT = 2.0
-_SMALLEST_SEEN = 80
+_SMALLEST_SEEN = 60
 _MARGIN = 24
 _DOUBTFUL = -0.5
-"""The detector's score down to which a large face is taken, if no sure face is found at all."""
+"""The detector's score down to which a face is taken, if no sure face is more prominent."""
 
 
 class Box(NamedTuple):
@@ -49,11 +49,12 @@ class Face:
 
 
 def find_faces(
-    picture: pictures.Picture, *, aligned: bool = False, every: bool = False
+    picture: pictures.Picture, *, aligned: bool = False, down_to: float = 1.0, quick: bool = False
 ) -> list[Face]:
     """The faces of a picture, the main one first; never none.
 
-    Without `every`, faces of less than half the main one's width may be missed.
+    Faces with less than `down_to` of the main one's prominence may be missed. `quick` leaves out
+    the finest search, which takes a second.
     """
     photo, scale = pictures.load(picture, enough=_DECODED_SIDE)
     if aligned:
@@ -64,23 +65,21 @@ def find_faces(
 
     sure: list[Face] = []
     doubtful: list[Face] = []
-    for index, zoom in enumerate(_zooms(photo)):
+    for index, zoom in enumerate(_zooms(photo)[: 2 if quick else None]):
         for score, face in _search(photo, zoom, scale, _DOUBTFUL if index == 0 else 0.0):
-            if score < 0:
-                doubtful.append(face)
-            elif not any(_overlap(face.box, known.box) for known in sure):
-                sure.append(face)
-        # The next size costs up to nine times as much.
-        if sure and (index > 0 or (not every and _rivals_seen(sure, zoom / scale, zoom))):
+            if not any(_overlap(face.box, known.box) for known in sure):
+                (doubtful if score < 0 else sure).append(face)
+        most = max((face.prominence for face in sure), default=0)
+        if down_to * most * zoom / scale >= _SMALLEST_SEEN:  # The next size costs nine times this.
             break
-    if not sure and not doubtful:
+
+    # A bystander must not stand in for a main face that is merely hard to detect.
+    for face in doubtful[:1]:
+        if face.prominence > most and not any(_overlap(face.box, known.box) for known in sure):
+            sure.append(face)
+    if not sure:
         raise NoFaceError("no face found")
-    return sorted(sure or doubtful[:1], key=lambda face: -face.prominence)
-
-
-def _rivals_seen(faces: list[Face], magnification: float, zoom: float) -> bool:
-    widest = max(face.box.right - face.box.left for face in faces)
-    return zoom >= 1 or widest * magnification >= 1.5 * _SMALLEST_SEEN
+    return sorted(sure, key=lambda face: -face.prominence)
 
 
 def _zooms(photo: Image.Image) -> list[float]:

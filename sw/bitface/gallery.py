@@ -57,7 +57,7 @@ class Gallery:
         default = platformdirs.user_data_path("bitface") / "gallery.db"
         self.path = Path(path or default).expanduser().absolute()
         self._connection: sqlite3.Connection | None = None
-        self._changes = 0
+        self._file, self._changes = (0, 0), 0
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +81,7 @@ class Gallery:
 
     def revision(self) -> object:
         """Changes whenever this or another process changes who is enrolled."""
-        return self._changes, self._read("PRAGMA data_version")
+        return self._read("PRAGMA data_version"), self._changes
 
     def add(self, name: str, faces: Iterable[tuple[bytes, bytes]], key: str) -> None:
         """Enrol crops, each with its template. One that the person already has changes nothing."""
@@ -128,7 +128,8 @@ class Gallery:
 
     def crop(self, face: int) -> bytes | None:
         """A face's record; None if it has been forgotten meanwhile."""
-        query = "SELECT name, sha256, crop FROM faces JOIN people ON person = people.id WHERE faces.id = ?"
+        query = """SELECT name, sha256, crop FROM faces
+            JOIN people ON person = people.id WHERE faces.id = ?"""
         for name, digest, crop in self._read(query, face):
             if not isinstance(crop, bytes) or _digest(name, crop) != digest:
                 raise GalleryError(f"{self.path} is damaged: a face of {name!r} fails its checksum")
@@ -177,7 +178,13 @@ class Gallery:
                 yield db
 
     def _connect(self) -> sqlite3.Connection:
+        status = self.path.stat()
+        if (status.st_dev, status.st_ino) != self._file:  # As when a backup has been restored.
+            self.close()
+            self._file = status.st_dev, status.st_ino
         if not self._connection:
+            if status.st_size == 1:  # SQLite would take it for empty, and overwrite it.
+                raise sqlite3.DatabaseError("file is not a database")
             db = sqlite3.connect(
                 self.path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )

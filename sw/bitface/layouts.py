@@ -61,4 +61,4 @@ def descriptor(geometry: Geometry) -> data.StructLayout:
 
 def descriptor_words(geometry: Geometry) -> int:
     """A descriptor takes the first entry of so many program words."""
-    return math.ceil(descriptor(geometry).size / ENTRY_BITS)
+    return math.ceil(int(descriptor(geometry).size) / ENTRY_BITS)

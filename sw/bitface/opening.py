@@ -78,8 +78,9 @@ def selftest(device: str, model_name: str = "default", baud: int = BAUD) -> str:
         with contextlib.closing(connect(device, model, run, baud)) as connected:
             wrong = int((connected.submit(picture)() != expected).sum())
         if wrong:
+            kind = "sampled" if run.sample else "thresholded"
             raise DeviceError(
-                f"{connected.name} got {wrong} of {len(expected)} {'sampled' if run.sample else 'thresholded'} "
+                f"{connected.name} got {wrong} of {len(expected)} {kind} "
                 "sums wrong: flash it again, and if that fails, build with a lower --clock"
             )
     return connected.name

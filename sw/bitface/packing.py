@@ -89,7 +89,7 @@ class Packed:
 
     def sums(self, result: bytes) -> NDArray[np.int64]:
         """One pass's true sums, from what follows the header of its reply."""
-        counted = np.frombuffer(result, "<u2") - self.excess
+        counted: NDArray[np.int64] = np.frombuffer(result, "<u2") - self.excess
         return counted[: self.model.outputs]
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from .errors import PictureError
 
@@ -41,15 +41,29 @@ def load(picture: Picture, mode: str = "L", enough: int | None = None) -> tuple[
                 raise PictureError("the picture has no pixels")
             if enough and image is not picture:
                 image.draft(mode, (max(1, image.width * enough // longest), 1))
-            image = _eight_bits(ImageOps.exif_transpose(image)).convert(mode)
+            image = _upright(image, mode)
     except Image.DecompressionBombError:
         raise PictureError(too_large) from None
     except UnidentifiedImageError:
         raise PictureError("not a picture, or its header is damaged") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except PictureError:
+        raise
+    except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files.
         reason = getattr(error, "strerror", None) or f"damaged or cut off ({str(error).strip()})"
         raise PictureError(reason) from error
     return image, longest / max(image.size)
+
+
+def _upright(image: Image.Image, mode: str) -> Image.Image:
+    """Only the orientation is kept of the EXIF data: Pillow cannot write a mistyped tag back."""
+    image.load()
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    plain = _eight_bits(image).convert(mode)
+    plain.info = {}
+    if orientation in range(2, 9):
+        plain.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(plain, in_place=True)
+    return plain
 
 
 def _open(picture: Picture) -> Image.Image:
@@ -76,6 +90,8 @@ def _from_array(array: NDArray[np.generic]) -> Image.Image:
 def _stretch(array: NDArray[np.generic]) -> NDArray[np.uint8]:
     """Deep pixels, scaled by their own range: sixteen-bit files often hold ten or twelve."""
     values = array.astype(np.float32)
+    if not values.size:
+        return values.astype(np.uint8)
     if not np.isfinite(values).all():
         raise PictureError("the picture holds NaN or infinity")
     values -= values.min()
@@ -99,7 +115,7 @@ def find(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
     Hidden files and folders, and files without a picture's suffix, are passed over.
     """
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(given) for given in paths):
         if os.path.isdir(path):
             yield from _below(path, suffixes, frozenset())
         else:
@@ -110,7 +126,12 @@ def _below(folder: str, suffixes: set[str], parents: frozenset[str]) -> Iterator
     real = os.path.realpath(folder)
     if real in parents:  # A link back up the tree.
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        yield folder  # Reading it as a picture fails for the same reason, and is reported.
+        return
+    for entry in entries:
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
             continue
         if entry.is_dir():

@@ -7,18 +7,24 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, fields
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from .arithmetic import MAX_PASSES
 from .errors import BitfaceError, DeviceError
 from .geometry import Capacity, Geometry, Shape
 from .noise import LFSR
 
+if TYPE_CHECKING:  # Amaranth's enums are Python's with a width, and have no annotations.
+    import enum
+else:
+    from amaranth.lib import enum
+
 VERSION = 1
 
 
-class Opcode(enum.Enum, shape=8):
+class Opcode(enum.Enum, shape=8):  # type: ignore[call-arg]
     INFO = 0x49
     LOAD = 0x4C
     """The whole program memory follows, then the weights, up to word `last_word`."""
@@ -26,7 +32,7 @@ class Opcode(enum.Enum, shape=8):
     """Words of three pixels follow, up to `last_word`. Each pass gets a reply of its own."""
 
 
-class Status(enum.Enum, shape=8):
+class Status(enum.Enum, shape=8):  # type: ignore[call-arg]
     INFO = 0
     """`INFO` follows the header. This value and `INFO.version` never move."""
     LOADED = 1

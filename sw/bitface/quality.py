@@ -18,7 +18,7 @@ _SMALLEST = 0.7
 _MOST_TURNED = 11
 """How far the nose is from the middle of the crop."""
 
-_RIVAL = 0.55
+RIVAL = 0.55
 """A second face with this share of the first one's prominence might be the one meant."""
 
 
@@ -45,7 +45,7 @@ def rivalry(faces: Sequence[Face]) -> str | None:
     main, *others = faces
     width = main.box.right - main.box.left
     if any(
-        f.prominence > _RIVAL * main.prominence or f.box.right - f.box.left >= width for f in others
+        f.prominence > RIVAL * main.prominence or f.box.right - f.box.left >= width for f in others
     ):
         return f"there are {len(faces)} faces, and it is unclear who is meant: crop the photo"
     return None

@@ -22,6 +22,7 @@ RATES = (0.03, 0.003, 0.0003)
 _RIVALS, _RIVALS_WEIGHT = 5, 0.5
 _TIE = 0.02
 """A face that is this nearly as like a second person gets neither's name."""
+_TWINS = 0.75
 
 
 def check_rate(rate: float) -> float:
@@ -34,8 +35,8 @@ def check_rate(rate: float) -> float:
 class Calibration:
     """`bars[i][j]` lets `RATES[j]` of strangers through with `sizes[i]` people enrolled.
 
-    `people` were held out to measure it. If they were too few, `sizes` is empty, and the
-    similarity itself must reach `floor`.
+    `people` were held out to measure it. If they were too few, the similarity itself must reach
+    `floor`, and any bars are those of the model that this one was fine-tuned from.
     """
 
     people: int
@@ -44,8 +45,9 @@ class Calibration:
     floor: float = -1.0
 
     @property
-    def warning(self) -> str:
-        """For a model without bars."""
+    def warning(self) -> str | None:
+        if self.floor <= -1:
+            return None
         return (
             f"this model had too few people to calibrate a stranger rate ({self.people} held out), "
             f"so it names a face only at a similarity of {self.floor:.2f} or more"
@@ -85,6 +87,14 @@ class Index:
         sums = np.zeros((len(numbers), vectors.shape[1]), np.float32)
         np.add.at(sums, [numbers[name] for name in names], vectors)
         self.names, self._people, self._calibration = list(numbers), unit(sums), calibration
+
+    def tied(self, template: ArrayLike) -> list[str]:
+        """Two people whom a face is very like, and equally so: likely one, enrolled twice."""
+        similarities = unit(template) @ self._people.T
+        (best,), (second,), _ = rank(similarities[None])
+        if second >= max(best - _TIE, _TWINS):
+            return [self.names[person] for person in np.argsort(-similarities)[:2]]
+        return []
 
     def search(
         self, templates: ArrayLike, rate: float = STRANGER_RATE

@@ -28,15 +28,16 @@ class SerialLine:
         self.name, self.baud = port, baud
         if baud <= 0:
             raise DeviceError(f"the baud rate must be positive, not {baud}")
+        patience = _WRITE_SECONDS + _CHUNK * 10 / baud  # rfc2217 has its own, and refuses another.
         try:
             self._port = serial.serial_for_url(
                 port,
                 baud,
                 timeout=_POLL_SECONDS,
-                write_timeout=_WRITE_SECONDS + _CHUNK * 10 / baud,
+                write_timeout=None if port.lower().startswith("rfc2217:") else patience,
                 exclusive=True,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, OverflowError) as error:
             reason = _OPENING.get(getattr(error, "errno", None) or 0, f"cannot be opened: {error}")
             raise DeviceError(f"the port {port} {reason}") from error
         # An FTDI bridge otherwise holds replies for 16 ms. Only Linux's real ports have the switch.

@@ -1,5 +1,6 @@
 """Frames from a webcam, a stream or a file, through PyAV."""
 
+import contextlib
 import os
 import re
 import sys
@@ -52,10 +53,17 @@ def _decode(container: Any) -> Iterator[tuple[float, Any]]:
     first = None
     with container:
         rate = container.streams.video[0].guessed_rate or 25
-        for index, frame in enumerate(container.decode(video=0)):
+        for index, frame in enumerate(_sound_frames(container)):
             seconds = float(index / rate) if frame.time is None else frame.time
             first = seconds if first is None else first
             yield seconds - first, frame
+
+
+def _sound_frames(container: Any) -> Iterator[Any]:
+    """A damaged packet costs its frames, not the rest of the video."""
+    for packet in container.demux(video=0):
+        with contextlib.suppress(extras.need("av", "video").InvalidDataError):
+            yield from packet.decode()
 
 
 def _thinned(timed: Iterator[tuple[float, Any]]) -> Iterator[tuple[float, Any]]:

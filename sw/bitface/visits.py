@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .board import Board, Match
+from .console import note
 from .errors import PictureError
 from .metrics import Floats, unit
 from .pictures import Picture
@@ -21,6 +22,8 @@ FEWEST = 3
 """A visit that ends sooner is decided on so many frames, if they all agree; on fewer, never."""
 _GONE_SECONDS, _GONE_FRAMES = 2.0, 2
 """A visit ends when it has been missed for both so long and so many frames."""
+_QUIET_SECONDS = 10
+"""Refused faces are mentioned at most this often."""
 _SAME_FACE = 0.55
 """The similarity to a recent frame's face at which a face continues that visit."""
 
@@ -109,7 +112,7 @@ class Doorway:
 
 def watch(board: Board, frames: Iterable[tuple[float, Picture]]) -> Iterator[Visit]:
     """The visits in timed frames, each as soon as it is decided."""
-    doorway = Doorway()
+    doorway, quiet_until = Doorway(), 0.0
     for_times, for_pictures = itertools.tee(frames)
     faces = board.see((picture for _, picture in for_pictures), every=True, live=True)
     for seen, (seconds, _) in zip(faces, for_times, strict=True):
@@ -117,5 +120,9 @@ def watch(board: Board, frames: Iterable[tuple[float, Picture]]) -> Iterator[Vis
         matches = [
             (unit(t), board.match(face, t)) for face, t in judged if not isinstance(t, PictureError)
         ]
+        for _, fault in judged:
+            if isinstance(fault, PictureError) and seconds >= quiet_until:
+                note(f"{seconds:8.1f} s  {fault}")
+                quiet_until = seconds + _QUIET_SECONDS
         yield from doorway.frame(seconds, matches)
     yield from doorway.close()

@@ -25,7 +25,7 @@ def test_default_clocks_are_exact_and_baud_rates_within_one_percent(board):
 
 def test_a_clock_too_slow_for_the_uart_is_refused():
     with pytest.raises(BitfaceError, match="baud needs a clock"):
-        build.build(BOARDS["icebreaker"], clock_mhz=12)
+        build.build(BOARDS["icebreaker"], clock_mhz=17)
 
 
 @pytest.mark.parametrize(("status", "message"), [(0, "selftest"), (1, "no cable.*plugged in")])

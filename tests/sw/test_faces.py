@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from bitface import NoFaceError, PictureError, quality
+from bitface import NoFaceError, PictureError, faces, quality
 from bitface.alignment import LANDMARKS, Placement
 from bitface.batch import find_in_all
 from bitface.crops import WHOLE
@@ -25,7 +25,7 @@ def test_the_view_of_an_enlarged_crop_is_the_crop(zoom):
 
 def test_the_main_face_is_large_and_central(photos):
     wall = scene((900, 400), (photos["s5"][0], 1.2, 0, 0), (photos["s6"][0], 2.5, 330, 60))
-    main, other = find_faces(wall, every=True)
+    main, other = find_faces(wall, down_to=0)
     assert main.box.left > 300 > other.box.right
     assert quality.rivalry([main, other]) is None
 
@@ -49,8 +49,8 @@ def test_a_large_batch_keeps_its_order_and_its_errors(photos):
     files = [*photos["s5"], "missing.png", *photos["s6"]]
     found = list(find_in_all(files))
     assert isinstance(found.pop(10), PictureError)
-    for file, faces in zip(files[:10] + files[11:], found, strict=True):
-        assert (faces[0].crop == find_faces(file)[0].crop).all()
+    for file, own in zip(files[:10] + files[11:], found, strict=True):
+        assert (own[0].crop == find_faces(file)[0].crop).all()
 
 
 def test_every_sample_face_can_be_judged(photos):
@@ -69,3 +69,28 @@ def test_poor_faces_are_refused_with_the_reason(photos):
     }
     for reason, bad in poor.items():
         assert reason in quality.fault(bad)
+
+
+def test_workers_follow_a_change_of_folder(people_folder, monkeypatch):
+    folder, names = people_folder(2), [f"{n}.pgm" for n in range(1, 11)] * 2
+    for person in ("s5", "s6"):
+        monkeypatch.chdir(folder / person)
+        first, *_ = find_in_all(names)
+        assert (first[0].crop == find_faces(names[0])[0].crop).all()
+
+
+def test_a_large_face_does_not_hide_the_small_ones(photos):
+    small = [(photos["s6"][n], 1.6, 300 + 900 * n, 200) for n in range(3)]
+    wall = scene((4000, 1500), (photos["s5"][0], 5, 1700, 700), *small)
+    assert len(find_faces(wall, down_to=0)) == 4
+
+
+def test_a_bystander_does_not_replace_a_main_face_that_is_hard_to_detect(photos, monkeypatch):
+    search = faces._search
+
+    def doubting(*arguments):
+        return [(-0.1 if face.box.left > 150 else 1, face) for _, face in search(*arguments)]
+
+    monkeypatch.setattr(faces, "_search", doubting)
+    wall = scene((480, 300), (photos["s5"][0], 2, 170, 30), (photos["s6"][0], 1, 0, 0))
+    assert find_faces(wall)[0].box.left > 150

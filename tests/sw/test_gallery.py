@@ -86,6 +86,15 @@ def test_forget_leaves_no_trace(gallery):
         gallery.forget("Grace Brewster")
 
 
+def test_a_restored_backup_is_noticed(gallery):
+    with Gallery("backup.db") as backup:
+        backup.add("bo", [face(2)], "key")
+    before = gallery.revision()
+    os.replace("backup.db", PATH)
+    assert gallery.revision() != before
+    assert gallery.people() == {"bo": 1}
+
+
 def test_templates_of_another_key_are_not_given(gallery):
     assert [template for *_, template in gallery.templates("other")] == [None, None]
 
@@ -100,7 +109,7 @@ def test_a_damaged_template_is_dropped_and_a_damaged_crop_refused(gallery):
     gallery.close()
     flip(face(0)[1])
     flip(face(1)[0])
-    (first, _, dropped), (second, _, kept) = gallery.templates("key")
+    (first, _, dropped), (second, _, kept) = sorted(gallery.templates("key"))
     assert (dropped, kept, gallery.crop(first)) == (None, face(1)[1], face(0)[0])
     with pytest.raises(GalleryError, match=r"g\.db is damaged"):
         gallery.crop(second)

@@ -31,7 +31,15 @@ def saved(image, kind, **options):
 
 
 T = Image.Transpose
-STORED_AS = {2: T.FLIP_LEFT_RIGHT, 3: T.ROTATE_180, 4: T.FLIP_TOP_BOTTOM, 5: T.TRANSPOSE, 6: T.ROTATE_90, 7: T.TRANSVERSE, 8: T.ROTATE_270}  # fmt: skip
+STORED_AS = {
+    2: T.FLIP_LEFT_RIGHT,
+    3: T.ROTATE_180,
+    4: T.FLIP_TOP_BOTTOM,
+    5: T.TRANSPOSE,
+    6: T.ROTATE_90,
+    7: T.TRANSVERSE,
+    8: T.ROTATE_270,
+}
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF"])
@@ -161,3 +169,12 @@ def test_folders_are_searched_for_pictures_only():
     Path("top/b/loop").symlink_to("..")
     assert list(pictures.find(["top", "given.txt"])) == [*wanted, "given.txt"]
     assert pictures.by_person("top") == {"b": wanted[1:3]}
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(clean):
+    orientation, resolution_as_text = (274, 3, 1, 6), (282, 2, 3, 0x3237)
+    entries = b"".join(struct.pack("<HHII", *tag) for tag in (orientation, resolution_as_text))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    assert (
+        pictures.load(saved(clean.transpose(T.ROTATE_90), "JPEG", exif=exif))[0].size == clean.size
+    )

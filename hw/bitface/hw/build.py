@@ -101,7 +101,7 @@ def build(
     seed: int = 1,
     root: Path = Path("build"),
 ) -> Report:
-    """Synthesise, place and route, unless `root` already holds this very build. Timing must pass."""
+    """Synthesise, place and route, unless `root` holds this very build. Timing must pass."""
     geometry, family = board.geometry(shape), FAMILIES[board.family]
     if baud > board.top_baud:
         raise BitfaceError(

@@ -8,6 +8,8 @@ from amaranth.lib import cdc
 from ..errors import BitfaceError
 from .parts import Platform
 
+_SLOWEST_HZ = 16e6  # The least that an iCE40's PLL is made for.
+
 
 class Pll(Elaboratable):
     """Drives the `sync` domain at `hertz`, the most that it can make up to the rate asked for.
@@ -24,7 +26,7 @@ class Pll(Elaboratable):
             (oscillator_hz * multiplier / divider, multiplier, divider)
             for multiplier in range(1, 129)
             for divider in self.DIVIDERS
-            if low <= oscillator_hz * multiplier <= high
+            if max(low, _SLOWEST_HZ * divider) <= oscillator_hz * multiplier <= high
         ]
         if wanted_hz < (slowest := min(settings)[0]):
             raise BitfaceError(f"this board's slowest clock is {slowest / 1e6:.3g} MHz")

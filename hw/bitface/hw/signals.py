@@ -1,9 +1,16 @@
 """What travels down the pipeline beside the data."""
 
-from amaranth.lib import data, enum, stream
+from typing import TYPE_CHECKING
+
+from amaranth.lib import data, stream
+
+if TYPE_CHECKING:
+    import enum
+else:
+    from amaranth.lib import enum
 
 
-class End(enum.Enum, shape=2):
+class End(enum.Enum, shape=2):  # type: ignore[call-arg]
     """The outermost loop that ends with a group of output channels."""
 
     GROUP = 0

@@ -69,7 +69,7 @@ def _layer(stage: Stage, rng: np.random.Generator) -> Layer:
     extreme = rng.choice(outputs, min(outputs, 4), replace=False)
     scale[extreme] = rng.choice([-(2**15), 2**15 - 1, 1, 0], len(extreme))
     offset[extreme[:2]] = rng.choice([-np.inf, np.inf], len(extreme[:2]))
-    room = headroom(stage, weight)
+    room = headroom(stage, weight.astype(np.int8))
     return Layer(
         weight.astype(np.int8), offset.clip(-room, room).astype(np.int32), scale.astype(np.int16)
     )

@@ -1,5 +1,6 @@
 """Building the rack for cocotb, running benches on it, and reading what they found."""
 
+import contextlib
 import importlib
 import os
 import re
@@ -59,7 +60,8 @@ def run(shape: str, benches: list[str], seed: int, folder: Path, *, waves: bool)
     )
     results, log = folder / "results.xml", folder / "run.log"
     results.unlink(missing_ok=True)
-    try:
+    # The results say which benches failed, and which never finished.
+    with contextlib.suppress(SystemExit, RuntimeError):
         runner.test(
             MODULES,
             "rack",
@@ -74,8 +76,6 @@ def run(shape: str, benches: list[str], seed: int, folder: Path, *, waves: bool)
             waves=waves,
             log_file=log,
         )
-    except (SystemExit, RuntimeError):
-        pass  # The results say which benches failed, and which never finished.
 
     crash = f"never finished; see {log}"
     outcomes = {name: Outcome(shape, name, 0, 0.0, crash) for name in benches}

@@ -1,5 +1,6 @@
-"""The command line. Each command imports what it needs itself, so that all of them start quickly."""
+"""The command line. Each command imports what it needs itself, so that all start quickly."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,8 @@ for commands in (people, models, hardware):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except BitfaceError as error:

@@ -10,10 +10,9 @@ from typer import Option
 from .. import defaults
 from ..boards import BOARDS
 from ..console import note
-from .options import Baud, BoardName, Json, ModelName, Shared, report, table, with_shared
+from .options import Baud, BoardName, Json, ModelName, Shape, Shared, report, table, with_shared
 
 app = typer.Typer()
-Shape: TypeAlias = Annotated[str, Option(help="small, or wide on the ulx3s-85f.")]
 Clock: TypeAlias = Annotated[float | None, Option(min=1, help="In MHz; the board has a default.")]
 Seed: TypeAlias = Annotated[int, Option(min=1, help="The placer's.")]
 

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from ..boards import BOARDS
-from .options import Aligned, BoardName, Json, Shared, report, table, with_shared
+from .options import Aligned, BoardName, Json, Shape, Shared, png, report, table, with_shared
 
 app = typer.Typer()
 
@@ -57,9 +57,9 @@ def evaluate(
     pairs: Annotated[Path | None, Option(help="A pair list in LFW's format.")] = None,
     enrolled: Annotated[int, Option(min=1, help="People to enrol; at most half of them.")] = 20,
     photos: Annotated[int, Option(min=1, help="Photos to enrol each from.")] = 3,
-    plots: Annotated[Path, Option(help="The picture of the ROC and the open-set curve.")] = Path(
-        "evaluation.png"
-    ),
+    plots: Annotated[
+        Path, Option(callback=png, help="The picture of the ROC and the open-set curve.")
+    ] = Path("evaluation.png"),
 ) -> None:
     """Measure verification and open-set accuracy; on the golden model unless told otherwise."""
     from ..evaluation import Survey, curves
@@ -67,7 +67,8 @@ def evaluate(
     survey = Survey.of(folder, pairs)
     with shared.open("golden") as board:
         results = survey.measure(board, enrolled, photos)
-    report(results.figures() | {"plots": str(curves.draw(results, plots))}, shared.as_json)
+    report(results.figures() | {"plots": str(plots)}, shared.as_json)
+    curves.draw(results, plots)
 
 
 @app.command()
@@ -77,7 +78,7 @@ def inspect(
     ] = None,
     model: Annotated[str, Option(hidden=True)] = "default",
     board: BoardName = "icebreaker",
-    shape: Annotated[str, Option(help="small or wide.")] = "small",
+    shape: Shape = "small",
     as_json: Json = False,
 ) -> None:
     """Show a model's layers, bits and cycles, and whether it fits the board."""

@@ -16,6 +16,7 @@ from .. import defaults
 from ..arithmetic import MAX_PASSES
 from ..boards import BOARDS
 from ..console import note, printable
+from ..geometry import SHAPES
 
 if TYPE_CHECKING:
     from ..board import Board
@@ -25,6 +26,18 @@ def _board(name: str) -> str:
     if name not in BOARDS:
         raise typer.BadParameter(f"it is one of {', '.join(BOARDS)}, not {name!r}")
     return name
+
+
+def _shape(name: str) -> str:
+    if name not in SHAPES:
+        raise typer.BadParameter(f"it is one of {', '.join(SHAPES)}, not {name!r}")
+    return name
+
+
+def png(path: Path) -> Path:
+    if path.suffix.lower() != ".png":
+        raise typer.BadParameter("the name must end in .png")
+    return path
 
 
 def _rate(rate: float) -> float:
@@ -38,6 +51,7 @@ Aligned: TypeAlias = Annotated[
     bool, Option("--aligned", help="The inputs are 64 x 64 aligned crops.")
 ]
 Baud: TypeAlias = Annotated[int, Option(min=1, help="The serial rate.")]
+Shape: TypeAlias = Annotated[str, Option(callback=_shape, help="small, or wide on the ulx3s-85f.")]
 ModelName: TypeAlias = Annotated[str, Option("--model", help="A model file, default or binary.")]
 BoardName: TypeAlias = Annotated[
     str, Option("--board", callback=_board, help=f"{', '.join(BOARDS)}.")

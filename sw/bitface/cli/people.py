@@ -12,7 +12,7 @@ from typer import Argument, Option
 from ..console import note, track
 from ..errors import GalleryError, PictureError
 from ..gallery import Gallery, check_name
-from .options import Shared, with_shared
+from .options import Shared, png, with_shared
 
 if TYPE_CHECKING:
     from ..board import Board, Match
@@ -36,7 +36,7 @@ def _open_to_identify(shared: Shared) -> "Board":
     with Gallery(shared.gallery) as gallery:  # Before a simulated board is built for nothing.
         gallery.require_people()
     board = shared.open()
-    if (calibration := board.model.calibration) and not calibration.sizes:
+    if (calibration := board.model.calibration) and calibration.warning:
         note(calibration.warning)
     return board
 
@@ -112,6 +112,11 @@ def identify(
                 failed = True
                 continue
             matches = [board.match(*face) for face in seen]
+            for _, template in seen:
+                if not isinstance(template, PictureError) and (two := board.index().tied(template)):
+                    note(
+                        f"{file} is equally like {two[0]} and {two[1]}: forget one, if they are one"
+                    )
             failed |= all(match.error for match in matches)
             for match in matches:
                 box = {"box": match.box} if all_faces else {}
@@ -119,7 +124,7 @@ def identify(
                     shared.fail(file, match.error, **box)
                     continue
                 place = f" at {tuple(match.box)}" if all_faces and match.box else ""
-                text = f"{file}{place}: {match.name or 'unknown'} ({match.similarity:.2f}, needs {match.threshold:.2f})"
+                text = f"{file}{place}: {match}"
                 shared.print({"file": file, **_verdict(match), **box}, text)
             if draw:
                 from ..drawing import save_labelled
@@ -190,9 +195,9 @@ def forget(shared: Shared, name: str) -> None:
 @with_shared
 def demo(
     shared: Shared,
-    output: Annotated[Path, Option("--output", "-o", help="The picture of the results.")] = Path(
-        "build/demo.png"
-    ),
+    output: Annotated[
+        Path, Option("--output", "-o", callback=png, help="The picture of the results.")
+    ] = Path("build/demo.png"),
 ) -> None:
     """Enrol and name sample faces, thresholded and sampled. Your gallery is not touched."""
     from ..demo import tour

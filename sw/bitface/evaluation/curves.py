@@ -7,7 +7,7 @@ from ..metrics import roc
 from .survey import Results
 
 
-def draw(results: Results, path: Path) -> Path:
+def draw(results: Results, path: Path) -> None:
     figure = extras.need("matplotlib.figure", "train").Figure((10, 4), layout="constrained")
     pairs, door = figure.subplots(1, 2)
     pairs.set(title="Verification", xlabel="false accepts", ylabel="true accepts")
@@ -24,4 +24,3 @@ def draw(results: Results, path: Path) -> Path:
         axes.grid(alpha=0.3)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=100)
-    return path

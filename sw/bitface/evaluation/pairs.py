@@ -66,16 +66,16 @@ def draw(people: Mapping[str, Sequence[str]], seed: int = 0) -> list[Pair]:
     """As many pairs of one person as of two; none if the folder cannot give both."""
     rng, everyone = random.Random(seed), list(people.values())
     several = [files for files in everyone if len(files) > 1]
-    pairs = []
+    same: dict[Pair, None] = {}
+    other: dict[Pair, None] = {}
     for _ in range(_DRAWN if several and len(everyone) > 1 else 0):
-        first, second = rng.sample(rng.choice(several), 2)
-        one, other = map(rng.choice, rng.sample(everyone, 2))
-        pairs += [Pair(first, second, True), Pair(one, other, False)]
-    return list(dict.fromkeys(pairs))
+        own, two = rng.sample(rng.choice(several), 2), [*map(rng.choice, rng.sample(everyone, 2))]
+        same[Pair(min(own), max(own), True)] = other[Pair(min(two), max(two), False)] = None
+    return [pair for both in zip(same, other, strict=False) for pair in both]
 
 
 def fold_accuracies(similarity: Floats, same: Sequence[bool]) -> list[float]:
-    """Each tenth of the pairs, judged by the best threshold for the rest. NaN is always an error."""
+    """Each tenth of the pairs, judged by the best threshold for the rest. NaN is an error."""
     truth, judged = np.array(same), ~np.isnan(similarity)
     accuracies = []
     for fold in np.array_split(np.arange(len(truth)), min(FOLDS, len(truth))):

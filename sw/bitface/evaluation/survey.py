@@ -111,5 +111,5 @@ class Survey:
             pairs.fold_accuracies(similarity, same.tolist()) if self.pairs else [],
             np.nan_to_num(similarity[same], nan=-np.inf),
             np.nan_to_num(similarity[~same], nan=1.0),
-            calibration and open_set(by_person, calibration, enrolled, photos, rate),
+            open_set(by_person, calibration, enrolled, photos, rate) if calibration else None,
         )

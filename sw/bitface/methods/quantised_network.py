@@ -1,4 +1,4 @@
-"""Sign-aware quantisation of a whole PyTorch model: weights, biases, inputs and activation tables."""
+"""Sign-aware quantisation of a PyTorch model: weights, biases, inputs and activation tables."""
 
 import copy
 from collections.abc import Collection
@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from .sign_aware import Outliers, Quantised, cosine, quantise, signed_range, to_integers
+from .surgery import replace_module
 
 PARTS = ("weights", "biases", "inputs", "tables")
-LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+LAYERS = (nn.Linear, nn.modules.conv._ConvNd)
+"""The layers whose inputs are quantised."""
 CURVES = (nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU, nn.ELU, nn.Softplus, nn.Mish, nn.Hardswish)
 """The activations that hardware would look up in a table."""
 
@@ -77,17 +80,25 @@ def quantise_network(
     parts = (PARTS[:2] if calibration is None else PARTS) if parts is None else parts
     if unknown := set(parts) - set(PARTS[:2] if calibration is None else PARTS):
         raise ValueError(
-            f"cannot quantise {sorted(unknown)}: the parts are {PARTS}, and the last two need calibration data"
+            f"cannot quantise {sorted(unknown)}: the parts are {PARTS}, "
+            "and the last two need calibration data"
         )
     result = nn.Sequential(copy.deepcopy(network)).eval()
-    reference = None if calibration is None else result(calibration.clone()).clone()
+
+    def output() -> Tensor:
+        """All that the copy now returns, be it a tensor, a tuple or a dict, as one vector."""
+        assert calibration is not None
+        leaves = tree_leaves(result(calibration.clone()))
+        return torch.cat([leaf.flatten().float() for leaf in leaves if isinstance(leaf, Tensor)])
+
+    reference = None if calibration is None else output()
     found: dict[str, Quantised] = {}
 
     def settle(name: str, values: Tensor, apply: Any, axis: int | None = None) -> None:
         def likeness(candidate: Quantised) -> float:
-            assert calibration is not None and reference is not None
+            assert reference is not None
             apply(candidate)
-            return cosine(result(calibration.clone()), reference)
+            return cosine(output(), reference)
 
         judge = None if reference is None else likeness
         chosen = quantise(
@@ -100,28 +111,31 @@ def quantise_network(
         settle(name, tensor, lambda q: tensor.copy_(q.dequantise()), axis)
 
     def settle_input(name: str, module: nn.Module, use_scale: Any) -> bool:
-        assert calibration is not None
         seen: list[Tensor] = []
         with module.register_forward_pre_hook(
             lambda _, inputs: seen.append(inputs[0].flatten().clone())
         ):
-            result(calibration.clone())
+            output()
         if seen:
             settle(f"{name}.input", torch.cat(seen), lambda q: use_scale(q.scale))
         return bool(seen)
 
     for name, module in list(result.named_modules()):
-        if isinstance(module, LAYERS):
-            if "inputs" in parts:
-                module.add_module("rounding", rounding := Rounding(bits).to(module.weight.device))
-                module.register_forward_pre_hook(_round_input)
-                settle_input(name, module, rounding.scale.copy_)
-            if "weights" in parts:
-                settle_tensor(f"{name}.weight", module.weight, 0 if per_channel else None)
-            if "biases" in parts and module.bias is not None:
-                settle_tensor(f"{name}.bias", module.bias)
-        elif isinstance(module, CURVES) and "tables" in parts and reference is not None:
-            result.set_submodule(name, table := Table(module, bits).to(reference.device))
+        if isinstance(module, LAYERS) and "inputs" in parts:
+            module.add_module("rounding", rounding := Rounding(bits).to(module.weight.device))
+            module.register_forward_pre_hook(_round_input)
+            settle_input(name, module, rounding.scale.copy_)
+        if isinstance(module, CURVES) and "tables" in parts and reference is not None:
+            replace_module(result, module, table := Table(module, bits).to(reference.device))
             if settle_input(name, table, table.fill):
                 settle_tensor(f"{name}.table", table.entries)
+        for own, parameter in module.named_parameters(recurse=False):
+            if (
+                parameter.is_floating_point()
+                and ("biases" if "bias" in own else "weights") in parts
+            ):
+                axis = int(getattr(module, "transposed", False))  # That of the output channels.
+                settle_tensor(
+                    f"{name}.{own}", parameter, axis if per_channel and parameter.ndim > 1 else None
+                )
     return result[0], found

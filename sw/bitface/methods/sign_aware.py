@@ -1,4 +1,4 @@
-"""Sign-aware scale quantisation: one scale, no zero point, chosen between the two that fit each sign.
+"""Sign-aware scale quantisation: one scale and no zero point, between those that fit each sign.
 
     s_pos = max(x >= 0) / qmax        s_neg = min(x < 0) / qmin
     s(a)  = a * s_pos + (1 - a) * s_neg                      a = 0, step, 2 step, ... 1

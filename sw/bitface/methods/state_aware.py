@@ -17,6 +17,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from .surgery import replace_module
+
 _SMALLEST_TAU = 1e-3
 
 
@@ -199,7 +201,7 @@ def convert(
             if bits == 1
             else StateAwareLevels(x.shape[1], bits=bits, **options)
         )
-        network.set_submodule(names[module], activation.to(x.device))
+        replace_module(network, module, activation.to(x.device))
     return network
 
 

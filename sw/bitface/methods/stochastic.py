@@ -112,7 +112,7 @@ class _SignOfError(torch.autograd.Function):
 def backward(scores: Tensor, labels: Tensor) -> Tensor:
     """Draw the output error and send it back. Each weight's `grad` becomes `x^T e`."""
     error = bernoulli(scores.detach().softmax(1)) - F.one_hot(labels, scores.shape[1])
-    scores.backward(error)  # type: ignore[no-untyped-call]
+    scores.backward(error)
     return error
 
 

@@ -22,6 +22,8 @@ from .network import build, describe, layers_of
 _MOST_CALIBRATION = 256
 _GAIN_BITS = 12
 _LARGEST_SCALE = (1 << arith.SCALE_BITS - 1) - 1
+_DEAD_SCALE = 128
+"""A scale up to this may have been raised from nearly zero, so that its offset fits."""
 _TOLERANCE = 0.25
 """How far, in levels, a folded layer may stray from the network's on the same integers."""
 
@@ -64,13 +66,12 @@ def compile_network(network: nn.Module, calibration: ArrayLike | Tensor) -> Mode
     )
     input_scale = float(pixels.scale)
     layers = [_fold_stem(stages[0], stem, input_scale)]
-    layers += [_fold(_signs(module), *module.norm.gain_and_bias()) for module in hidden]
+    layers += map(_fold_binary, stages[1:], hidden)
     gain, bias = dense.norm.gain_and_bias()
     gains = sign_aware.quantise(gain, _GAIN_BITS, outliers="keep")
     offset = (bias / gains.scale).round().int().numpy()
     layers.append(Layer(_signs(dense), offset, gains.integers.short().numpy()))
 
-    layers[:-1] = map(_within_bounds, stages, layers[:-1])
     model = Model(architecture, tuple(layers), input_scale, float(gains.scale), source=source)
     check_folding(network, model, inputs[:16])
     picture = known_answers.picture(architecture.side)[None]
@@ -82,20 +83,19 @@ def _signs(layer: Stem | BinaryLayer) -> NDArray[np.int8]:
     return torch.where(layer.weight >= 0, 1, -1).to(torch.int8).numpy()
 
 
-def _fold(weight: NDArray[np.int8], gain: Tensor, bias: Tensor) -> Layer:
-    """`gain * sum + bias` as `(sum + offset) * scale`."""
+def _fold(weight: NDArray[np.int8], gain: Tensor, bias: Tensor, room: Tensor) -> Layer:
+    """`gain * sum + bias` as `(sum + offset) * scale`, with offsets of at most `room`."""
     scale = (gain * 2**arith.SCALE_BITS).round().clamp(-_LARGEST_SCALE, _LARGEST_SCALE)
-    # Sixteen bits of offset reach the bias only if the scale is not too near zero.
-    least = (bias.abs() * 2**arith.SCALE_BITS / arith.SUM_LIMIT).ceil().clamp(1, _LARGEST_SCALE)
-    dead = scale.abs() < least
-    scale = torch.where(dead, least.copysign(gain), scale)
-    offset = bias * 2**arith.SCALE_BITS / scale
-    return Layer(weight, offset.round().int().numpy(), scale.short().numpy())
+    # A dead channel's offset reaches its bias only if the scale is not too near zero.
+    least = (bias.abs() * 2**arith.SCALE_BITS / room).ceil().clamp(1, _LARGEST_SCALE)
+    scale = torch.where(scale.abs() < least, least.copysign(gain), scale)
+    offset = (bias * 2**arith.SCALE_BITS / scale).round().clamp(-room, room)
+    return Layer(weight, offset.int().numpy(), scale.short().numpy())
 
 
-def _within_bounds(stage: Stage, layer: Layer) -> Layer:
-    room = headroom(stage, layer.weight)
-    return Layer(layer.weight, layer.offset.clip(-room, room).astype(np.int32), layer.scale)
+def _fold_binary(stage: Stage, layer: Stem | BinaryLayer) -> Layer:
+    signs = _signs(layer)
+    return _fold(signs, *layer.norm.gain_and_bias(), torch.tensor(headroom(stage, signs)))
 
 
 def _fold_stem(stage: Stage, stem: Stem, input_scale: float) -> Layer:
@@ -105,8 +105,9 @@ def _fold_stem(stage: Stage, stem: Stem, input_scale: float) -> Layer:
     for top in sorted({round(2 ** (bits / 8)) - 1 for bits in range(8, 57)}):
         weights = sign_aware.quantise(stem.weight, target=(-top - 1, top), axis=0, outliers="keep")
         integers = weights.integers.to(torch.int8).numpy()
-        layer = _fold(integers, gain * weights.scale.flatten() * input_scale, bias)
-        fits = np.abs(layer.offset) <= headroom(stage, integers)
+        gains, room = gain * weights.scale.flatten() * input_scale, headroom(stage, integers)
+        layer = _fold(integers, gains, bias, torch.tensor(room).clamp(min=1))
+        fits = (bias / gains).abs().numpy() < room
         best = best or layer
         for kept, wider in zip(vars(best).values(), vars(layer).values(), strict=True):
             kept[fits] = wider[fits]
@@ -135,7 +136,9 @@ def check_folding(network: nn.Module, model: Model, inputs: Tensor) -> None:
             slack = _TOLERANCE + step * size
         else:
             expected = module(previous / 2**arith.FRACTION_BITS)
-            slack = _TOLERANCE + sums.abs() / 2**arith.SCALE_BITS
+            scale = torch.tensor(model.layers[stage.index].scale).abs()[:, None, None]
+            rounding = torch.where(scale <= _DEAD_SCALE, scale, 1) / 2**arith.SCALE_BITS
+            slack = _TOLERANCE + sums.abs() * rounding
 
         if stage.reader:
             previous = golden.levels(stage, sums, previous)
@@ -150,12 +153,13 @@ def check_folding(network: nn.Module, model: Model, inputs: Tensor) -> None:
             )
             found, expected = found[..., None, None], expected[..., None, None]
             slack = (sums.abs() + 1) * model.output_scale + 1e-4 * expected.abs()
-        for _, y, column, channel in (
+        for picture, y, column, channel in (
             ((found - expected).abs() > slack).permute(0, 2, 3, 1).nonzero().tolist()
         ):
             raise ModelError(
                 f"{stage.name}, channel {channel}, pixel ({y}, {column}): in integers it gives "
-                f"{found[_, channel, y, column]:.2f}, not {expected[_, channel, y, column]:.2f}; "
+                f"{found[picture, channel, y, column]:.2f}, "
+                f"not {expected[picture, channel, y, column]:.2f}; "
                 "its batch norm is beyond the chip's range, as when it has not been trained"
             )
 

@@ -50,7 +50,7 @@ class Golden:
     def levels(self, stage: Stage, sums: Tensor, previous: Tensor) -> Tensor:
         """A hidden layer's levels, with their fraction bits. `previous` is the layer before's."""
         offset, scale = self._constants[stage.index]
-        levels = (sums + offset).mul_(scale)
+        levels: Tensor = (sums + offset).mul_(scale)
         levels >>= arith.SCALE_BITS - arith.FRACTION_BITS
         if stage.spec.shortcut:
             levels += _whole(previous) << arith.FRACTION_BITS

@@ -92,6 +92,7 @@ class Norm(nn.BatchNorm1d):
 
     running_mean: Tensor
     running_var: Tensor
+    num_batches_tracked: Tensor
 
     def __init__(self, channels: int, unit: float, centre: float, gain: float = 1.0) -> None:
         super().__init__(channels)
@@ -99,6 +100,7 @@ class Norm(nn.BatchNorm1d):
         nn.init.constant_(self.weight, gain)
 
     def forward(self, sums: Tensor) -> Tensor:
+        self.num_batches_tracked += self.training
         sums = sums.permute(2, 3, 0, 1)  # The order that `winograd` works in.
         levels = F.batch_norm(
             sums.reshape(-1, self.num_features),
@@ -107,7 +109,7 @@ class Norm(nn.BatchNorm1d):
             self.weight * self.unit,
             self.bias * self.unit + self.centre,
             self.training,
-            self.momentum or 0.0,
+            1 / max(1, int(self.num_batches_tracked)) if self.momentum is None else self.momentum,
             self.eps,
         )
         return levels.view(sums.shape).permute(2, 3, 0, 1)

@@ -18,6 +18,11 @@ _PHOTOS = (1, 3)
 _SCORES = 20_000
 _CAUTION = 0.25
 """With too few people, the floor lies this share of the way from the worst look-alike to 1."""
+_WORST = 0.9999
+"""Not the very worst pair, which is likely one photo filed under two names."""
+_LOWEST_FLOOR = 0.7
+_FEWEST_WITNESSES, _BLIND_FLOOR = 5, 0.999
+"""A network that has learnt only a handful of people sees one of them in every face."""
 
 
 def calibrate(templates: ArrayLike, people: ArrayLike, seed: int = 0) -> Calibration:
@@ -54,7 +59,16 @@ def calibrate(templates: ArrayLike, people: ArrayLike, seed: int = 0) -> Calibra
     return Calibration(len(faces), sizes, bars)
 
 
-def cautious(templates: ArrayLike, people: NDArray[np.int64], held_out: int) -> Calibration:
-    """For a model with too few people to measure a rate: stay well clear of every look-alike."""
-    worst = float(all_pairs(templates, people)[1].max())
-    return Calibration(held_out, floor=round(worst + _CAUTION * (1 - worst), 4))
+def cautious(
+    templates: ArrayLike, people: NDArray[np.int64], held_out: int, parent: Calibration | None
+) -> Calibration:
+    """For a model with too few people to measure a rate: stay well clear of every look-alike.
+
+    Training pushes its own people apart, so only those held out show what strangers score. A
+    fine-tuned model also keeps the bars of its `parent`.
+    """
+    worst = float(np.quantile(all_pairs(templates, people)[1], _WORST))
+    measured = parent if parent and parent.sizes else Calibration(0)
+    blind = held_out < _FEWEST_WITNESSES and not measured.sizes
+    floor = max(worst + _CAUTION * (1 - worst), _BLIND_FLOOR if blind else _LOWEST_FLOOR)
+    return Calibration(held_out, measured.sizes, measured.bars, round(floor, 4))

@@ -19,6 +19,7 @@ from ..errors import BitfaceError, PictureError
 from ..files import write_atomically
 from .teacher import open_teachers
 
+_MOST_OF_ONE = 12
 _HELD_OUT_SHARE = 0.06
 _FEW_PEOPLE, _FEW_SHARE = 50, 0.2
 """A small set holds out a larger share, until it has this many people to validate on."""
@@ -34,6 +35,12 @@ class Corpus:
     embeddings: NDArray[np.float32] | None = None
     fingerprint: str = ""
 
+    def held_out_faces(self, most: int) -> NDArray[np.int64]:
+        """Up to `most` faces, and so few of each person that they are of many people."""
+        faces = np.flatnonzero(self.held_out)
+        _, first, person = np.unique(self.people[faces], return_index=True, return_inverse=True)
+        return faces[np.arange(len(faces)) - first[person] < _MOST_OF_ONE][:most]
+
 
 def gather(
     folders: Sequence[Path], teachers: Sequence[Path], cache: Path, *, aligned: bool
@@ -45,10 +52,12 @@ def gather(
         for person, paths in pictures.by_person(folder).items()
         for path in paths
     ]
-    digest = hashlib.sha256(repr((aligned, [teacher.name for teacher in teachers])).encode())
+    digest = hashlib.sha256(repr(aligned).encode())
     for source, _, path in listing:
         size = os.path.getsize(path) if os.path.exists(path) else None
         digest.update(repr((source, os.path.relpath(path, folders[source]), size)).encode())
+    for teacher in teachers:
+        digest.update(teacher.read_bytes())
     index = cache / "faces.json"
     if index.exists() and (corpus := reopen(cache)).fingerprint == digest.hexdigest():
         return corpus
@@ -56,6 +65,7 @@ def gather(
     index.unlink(missing_ok=True)
     mentors = open_teachers(teachers, folders)
     people: list[str] = []
+    widths: set[int] = set()
     found = find_in_all((path for _, _, path in listing), aligned=aligned)
     with (cache / "crops").open("wb") as crops, (cache / "embeddings").open("wb") as embeddings:
         for (source, person, path), faces in zip(
@@ -65,10 +75,13 @@ def gather(
                 if isinstance(faces, PictureError):
                     raise faces
                 if mentors:
-                    embeddings.write(mentors[source](path, faces[0]).tobytes())
+                    embeddings.write((embedding := mentors[source](path, faces[0])).tobytes())
+                    widths.add(len(embedding))
             except PictureError as error:
                 note(f"skipped {path}: {error}")
                 continue
+            if len(widths) > 1:
+                raise BitfaceError(f"the teachers' embeddings differ in length: {sorted(widths)}")
             crops.write(faces[0].crop.tobytes())
             people.append(person)
     if len(set(people)) < 2:

@@ -27,6 +27,7 @@ from ..nn.compiler import compile_network, decompile
 from ..nn.golden import Golden
 from ..nn.network import build
 from ..schedule import plan
+from ..scoring import Calibration
 from . import calibration, checkpoint, corpus
 from .trainer import Recipe, Trainer
 
@@ -106,7 +107,7 @@ def train(
             "init": start and start.identity,
             "recipe": run["settings"],
         }
-        finish(trainer, provenance).save(output)
+        finish(trainer, provenance, start.calibration if start else None).save(output)
         shutil.rmtree(work)
         note(f"wrote {output}")
 
@@ -162,14 +163,14 @@ def _learn(trainer: Trainer, path: Path, run: dict[str, Any]) -> None:
             losses, started = [], time.monotonic()
 
 
-def finish(trainer: Trainer, provenance: dict[str, Any]) -> Model:
+def finish(trainer: Trainer, provenance: dict[str, Any], parent: Calibration | None) -> Model:
     """Compile the network, and calibrate the compiled model."""
     trainer.settle(4000)
     model = compile_network(trainer.network, trainer.pixels(trainer.some_faces(256)))
     model = dataclasses.replace(model, passes=_PASSES, window=FACE, provenance=provenance)
 
     everyone = trainer.corpus
-    faces = np.flatnonzero(everyone.held_out)[:_CALIBRATION_FACES]
+    faces = everyone.held_out_faces(_CALIBRATION_FACES)
     held_out = len(set(everyone.people[faces]))
     if not (enough := held_out >= calibration.FEWEST_PEOPLE):
         faces = np.concatenate([faces[:2000], trainer.some_faces(2000)])
@@ -183,6 +184,6 @@ def finish(trainer: Trainer, provenance: dict[str, Any]) -> Model:
         return dataclasses.replace(
             model, calibration=calibration.calibrate(templates, everyone.people[faces])
         )
-    cautious = calibration.cautious(templates, everyone.people[faces], held_out)
-    note(cautious.warning)
+    cautious = calibration.cautious(templates, everyone.people[faces], held_out, parent)
+    note(str(cautious.warning))
     return dataclasses.replace(model, calibration=cautious)

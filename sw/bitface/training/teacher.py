@@ -36,7 +36,7 @@ def _table(file: Path, folder: Path) -> Teacher:
     """`names` are paths below the folder, whatever their suffix; `embeddings` has a row each."""
     try:
         with np.load(file) as table:
-            names, embeddings = table["names"].tolist(), unit(table["embeddings"])
+            names, embeddings = table["names"].tolist(), table["embeddings"].astype(np.float32)
         rows = dict(zip((PurePosixPath(n).with_suffix("") for n in names), embeddings, strict=True))
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise BitfaceError(f"{file} is no .npz file of names and embeddings: {error}") from error
@@ -45,7 +45,7 @@ def _table(file: Path, folder: Path) -> Teacher:
         name = PurePosixPath(Path(path).relative_to(folder).with_suffix("").as_posix())
         if name not in rows:
             raise PictureError(f"{file} has no embedding for it")
-        return rows[name]
+        return unit(rows[name])
 
     return look_up
 

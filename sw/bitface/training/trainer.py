@@ -173,7 +173,7 @@ class Trainer:
 
     def validate(self) -> float | None:
         """Pair accuracy on the people held out, if they make pairs of both kinds."""
-        faces = np.flatnonzero(self.corpus.held_out)[:_VALIDATION_FACES]
+        faces = self.corpus.held_out_faces(_VALIDATION_FACES)
         if not len(faces):
             return None
         self.settle(1000)

@@ -61,6 +61,12 @@ def test_names_stay_text(cli, photos):
     assert cli("people", "--json").records[0]["name"] == name
 
 
+def test_one_face_under_two_names_is_explained(cli, board, photos):
+    board.enroll("again", photos["s5"][:3])
+    ran = cli("identify", photos["s5"][0], *GOLDEN)
+    assert "unknown" in ran.out and "equally like" in ran.err and "again" in ran.err
+
+
 def test_all_faces_have_boxes_and_drawing_overwrites_nothing(cli, board, photos):
     scene((1600, 900), (photos["s5"][1], 4, 600, 200), (photos["s6"][1], 1.3, 50, 50)).save(
         "two.jpg"

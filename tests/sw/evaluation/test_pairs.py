@@ -68,3 +68,9 @@ def test_the_open_set_counts_refused_photos_as_not_named():
         0.5,
         0,
     )
+
+
+def test_drawn_pairs_are_balanced_and_distinct():
+    drawn = pairs.draw({str(n): [f"{n}a", f"{n}b"] for n in range(100)})
+    assert [pair.same for pair in drawn] == [True, False] * 100
+    assert len({frozenset(pair[:2]) for pair in drawn}) == 200

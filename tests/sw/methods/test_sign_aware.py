@@ -96,3 +96,11 @@ def test_a_whole_network_is_quantised_and_the_original_left_alone():
     assert list(quantise_network(network[3])[1]) == ["weight", "bias"]
     with pytest.raises(ValueError, match="calibration"):
         quantise_network(network, parts=["inputs"])
+
+
+def test_any_kind_of_layer_and_of_output():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Embedding(9, 4), nn.LSTM(4, 3))  # It returns nested tuples.
+    copy, found = quantise_network(network, torch.arange(9), 3, step=0.5)
+    assert set(found) == set(network.state_dict())
+    assert all(len(tensor.unique()) <= 8 for tensor in copy.parameters())

@@ -74,6 +74,12 @@ def test_convert_finds_channels_and_g_and_disturbs_nothing():
         converted(replace=(nn.GELU,))
 
 
+def test_a_shared_activation_is_converted_everywhere():
+    relu = nn.ReLU()
+    network = state_aware.convert(nn.Sequential(relu, nn.Linear(3, 3), relu), torch.ones(1, 3))
+    assert type(network[0]) is type(network[2]) is StateAwareSign
+
+
 @pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
 def test_g_acts_once_under_either_kind_of_optimiser(kind):
     def step_and_ratio(synchronise):

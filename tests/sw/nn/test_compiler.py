@@ -58,6 +58,14 @@ def test_a_shipped_model_is_a_true_folding_of_its_network(name):
         )
 
 
+def test_a_wide_layer_may_have_a_dead_channel(x):
+    network = nn.Sequential(Stem(256), BinaryConv(256, 32, stride=2), BinaryDense(32, 3))
+    network[1].norm.weight.data[0] = 0
+    torch.optim.swa_utils.update_bn([x, x], network)
+    layer = bitface.compile(network, x).layers[1]
+    assert int(layer.offset[0]) * int(layer.scale[0]) / 2**16 == pytest.approx(4, abs=0.01)
+
+
 def test_a_wrong_folding_is_located(network, x):
     model = bitface.compile(network, x)
     model.layers[2].offset[7] += 200

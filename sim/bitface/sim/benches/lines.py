@@ -66,7 +66,7 @@ class PinLine(_Line):
 
 
 class AxiLine(_Line):
-    """Through the AXI4-Stream ports, by cocotbext-axi. The driver's framing is undone on the way."""
+    """Through the AXI4-Stream ports, by cocotbext-axi. The driver's framing is undone first."""
 
     baud = 10**6 // _HASTE
 

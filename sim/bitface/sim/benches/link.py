@@ -153,7 +153,8 @@ async def requests_judges_each_packet_and_writes_only_in_bounds(block: Block) ->
 @bench("replies")
 async def replies_sends_each_kind_under_back_pressure(block: Block) -> None:
     lanes = block.geometry.shape.drain_channels
-    received, expected = block.collect("packets"), []
+    received = block.collect("packets")
+    expected: list[tuple[bytes, bool]] = []
     kinds = [(status, 0) for status in Status if status != Status.SUMS]
     for status, count in [*kinds, (Status.SUMS, arith.MAX_CHANNELS), (Status.SUMS, 4), *kinds]:
         sums = block.rng.integers(0, 1 << 16, count)

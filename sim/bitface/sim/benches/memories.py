@@ -132,10 +132,10 @@ async def program_gives_each_layer_and_channel_its_own(program: Block) -> None:
 @bench("store")
 async def store_keeps_weights_and_two_pictures(store: Block) -> None:
     geometry, rng = store.geometry, store.rng
-    places = {"weights": geometry.weight_words, "pixels": PIXEL_WORDS}
+    sizes = {"weights": geometry.weight_words, "pixels": PIXEL_WORDS}
     places = {
         name: [0, *rng.choice(range(1, n - 1), 6, replace=False), n - 1]
-        for name, n in places.items()
+        for name, n in sizes.items()
     }
     weights = rng.integers(0, 256, (8, geometry.weight_word_bytes))
     pixels = rng.integers(0, 256, (2, 8, arith.STRIPS))

@@ -76,7 +76,7 @@ def _compare(
                         f"{where}, channel {channel}, pixel ({y}, {x}): "
                         f"RTL {found[channel, y, x]}, golden {expected[channel, y, x]}"
                     )
-        total = sum(outputs[-1][picture].numpy() for outputs in passes)
+        total = np.sum([outputs[-1][picture].numpy() for outputs in passes], axis=0)
         for channel in np.flatnonzero(sums[picture] != total):
             raise AssertionError(
                 f"picture {picture}, {golden.stages[-1].name}, channel {channel}: "
@@ -141,7 +141,7 @@ async def _keeps_link_or_core_busy(
     faces = _faces(model, 5, block.seed)
     link = await check(block, PinLine(block), model, *runs, (faces, Inference()))
     request = frame(Packed(model, block.geometry).run_request(0, faces[0], Inference()))
-    slower = max(len(request) * 10 * PIN_PERIOD, link.packed.schedule.cycles)
+    slower = max(int(len(request) * 10 * PIN_PERIOD), link.packed.schedule.cycles)
     period = np.mean(periods(link.cycles)[-4:])
     cocotb.log.info(f"a face every {period:.0f} cycles: {slower / period:.1%} of the slower part")
     assert slower / period >= 0.9
