@@ -1,4 +1,4 @@
-"""Evidence for state-aware training: a small binary network learns to name 600 people."""
+"""Evidence for state-aware training: a small binary network learns to name 400 people."""
 
 import dataclasses
 from collections import defaultdict
@@ -24,7 +24,7 @@ from bitface.nn import BinaryConv, BinaryDense, Stem
 from bitface.training.muon import Muon
 
 app = cli()
-PEOPLE, BATCH, SEEDS = 600, 64, (0, 1, 2)
+PEOPLE, BATCH, SEEDS = 400, 64, (0, 1, 2)
 
 
 @dataclasses.dataclass(frozen=True)

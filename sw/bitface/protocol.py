@@ -24,7 +24,7 @@ else:
 VERSION = 1
 
 
-class Opcode(enum.Enum, shape=8):  # type: ignore[call-arg]
+class Opcode(enum.Enum, shape=8):
     INFO = 0x49
     LOAD = 0x4C
     """The whole program memory follows, then the weights, up to word `last_word`."""
@@ -32,7 +32,7 @@ class Opcode(enum.Enum, shape=8):  # type: ignore[call-arg]
     """Words of three pixels follow, up to `last_word`. Each pass gets a reply of its own."""
 
 
-class Status(enum.Enum, shape=8):  # type: ignore[call-arg]
+class Status(enum.Enum, shape=8):
     INFO = 0
     """`INFO` follows the header. This value and `INFO.version` never move."""
     LOADED = 1

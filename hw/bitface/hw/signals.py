@@ -10,7 +10,7 @@ else:
     from amaranth.lib import enum
 
 
-class End(enum.Enum, shape=2):  # type: ignore[call-arg]
+class End(enum.Enum, shape=2):
     """The outermost loop that ends with a group of output channels."""
 
     GROUP = 0

@@ -1,5 +1,6 @@
 """The whole design behind the real driver, held against the golden model layer by layer."""
 
+from dataclasses import replace
 from typing import Any
 
 import cocotb
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ... import arithmetic as arith
 from ...architecture import Architecture, LayerSpec
+from ...crops import FACE
 from ...link import Line, Link
 from ...model import Inference, Model
 from ...nn.golden import Golden
@@ -152,3 +154,10 @@ async def pins_default_model_on_real_faces(block: Block) -> None:
     model = Model.load()
     sampled = _faces(model, 1, block.seed + 1), Inference(2, sample=True, seed=block.seed)
     await _keeps_link_or_core_busy(block, model, sampled)
+
+
+@bench("pins", _LONG)
+async def pins_keep_the_link_busy_for_a_quick_model(block: Block) -> None:
+    layers = LayerSpec("stem", 32), *[LayerSpec("conv", 32, stride=2)] * 3, LayerSpec("dense", 128)
+    model = random_model(Architecture(48, layers), block.seed)
+    await _keeps_link_or_core_busy(block, replace(model, window=FACE, input_scale=0.03))
