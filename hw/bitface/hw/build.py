@@ -35,16 +35,14 @@ NO_BYPASS = "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2"
 class Family:
     pll: type[Pll]
     synthesis: str
-    routing: str
     packer: str
     suffix: str
     cell: str
 
 
 FAMILIES = {
-    "ice40": Family(Ice40Pll, "", "", "icepack", "bin", "ICESTORM_LC"),
-    # The default router makes little headway in the wide array's congestion.
-    "ecp5": Family(Ecp5Pll, "-nowidelut", "--router router2", "ecppack", "bit", "TRELLIS_COMB"),
+    "ice40": Family(Ice40Pll, "", "icepack", "bin", "ICESTORM_LC"),
+    "ecp5": Family(Ecp5Pll, "-nowidelut", "ecppack", "bit", "TRELLIS_COMB"),
 }
 
 
@@ -120,7 +118,7 @@ def build(
         emit_src=False,  # Paths and line numbers would change names, and so the placement.
         script_after_read=NO_BYPASS,
         synth_opts=family.synthesis,
-        nextpnr_opts=f"{family.routing} --seed {seed} --timing-allow-fail --report report.json",
+        nextpnr_opts=f"--seed {seed} --timing-allow-fail --report report.json",
     )
     versions = [version(f"yowasp-{name}") for name in names[:2]]
     identity = hashlib.sha256(plan.digest() + repr(versions).encode()).hexdigest()
