@@ -21,7 +21,7 @@ _FALSE_ACCEPTS = 0.001
 
 @dataclass(frozen=True)
 class Results:
-    """A pair with a refused photo counts as a false reject or a false accept."""
+    """A pair with a refused photo is an error in `folds`; in the ROC, it is never accepted."""
 
     photos: int
     refused: int
@@ -110,6 +110,6 @@ class Survey:
             len(self.files) - len(templates),
             pairs.fold_accuracies(similarity, same.tolist()) if self.pairs else [],
             np.nan_to_num(similarity[same], nan=-np.inf),
-            np.nan_to_num(similarity[~same], nan=1.0),
+            np.nan_to_num(similarity[~same], nan=-np.inf),
             open_set(by_person, calibration, enrolled, photos, rate) if calibration else None,
         )
