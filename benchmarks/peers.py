@@ -1,6 +1,5 @@
 """Other recognisers, behind one interface: a photo's path to a unit template."""
 
-import time
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -76,17 +75,6 @@ class Uncompiled:
                 .sum(0)
                 .numpy()
             )
-
-
-def rate(peer, file, seconds=2.0):
-    """Faces a second, for the network alone."""
-    view = peer.prepare(file, next(find_in_all([file]))[0])
-    peer.embed(view)
-    count, started = 0, time.perf_counter()
-    while (spent := time.perf_counter() - started) < seconds:
-        peer.embed(view)
-        count += 1
-    return count / spent
 
 
 @app.command()

@@ -106,7 +106,7 @@ class Architecture:
 
     def __post_init__(self) -> None:
         if not isinstance(self.side, int) or self.side not in arith.SIDES:
-            raise ModelError(f"the input's side is one of {arith.SIDES}, not {self.side}")
+            raise ModelError(f"the input's side is one of {arith.SIDES}, not {self.side!r}")
         if len(self.layers) < 2:
             raise ModelError("a network needs at least a stem and a dense layer")
         for stage in self.stages():

@@ -88,7 +88,7 @@ def inspect(
 
     name = name or model
     architecture = (
-        Architecture.load(name) if name.endswith(".toml") else Model.load(name).architecture
+        Architecture.load(name) if name.lower().endswith(".toml") else Model.load(name).architecture
     )
     schedule = plan(architecture, BOARDS[board].geometry(shape))
     layers = [slot.summary() for slot in schedule.slots]

@@ -36,6 +36,8 @@ FINE_TUNING = Recipe(
 )
 FROM_SCRATCH = Recipe(epochs=24)
 
+_PLENTY = 10_000
+"""So many faces are enough to measure batch norm's statistics anew."""
 _PASSES = 2
 _CHECKPOINT_SECONDS = 30
 _CALIBRATION_FACES = 8000
@@ -82,6 +84,8 @@ def train(
         if dist.is_initialized():
             dist.barrier()
         faces = corpus.reopen(work)
+        if len(faces.people) >= _PLENTY:
+            recipe = dataclasses.replace(recipe, frozen_norms=False)
         torch.manual_seed(recipe.seed)
         module = decompile(start) if start else build(architecture)
         trainer = Trainer(module, architecture.side, faces, recipe, device)
