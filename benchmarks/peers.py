@@ -3,7 +3,6 @@
 from importlib.metadata import distribution
 from pathlib import Path
 
-import cv2
 import dlib
 import numpy as np
 from common import cli, heading, row
@@ -15,27 +14,22 @@ from bitface.crops import FACE
 from bitface.evaluation import Survey
 from bitface.metrics import unit
 from bitface.nn.compiler import decompile
-from bitface.training.teacher import ARCFACE_SIDE, ARCFACE_WINDOW
+from bitface.training.teacher import open_teachers
 
 app = cli()
 
 
 class SFace:
-    """OpenCV's, on the colour photo in its own framing."""
+    """OpenCV Zoo's, under ONNX Runtime, on the colour photo in its own framing."""
 
     def __init__(self, file):
-        cv2.setNumThreads(1)
-        self.network, self.bytes = (
-            cv2.FaceRecognizerSF.create(str(file), ""),
-            Path(file).stat().st_size,
-        )
+        (self.network,), self.bytes = open_teachers([file], [file.parent]), file.stat().st_size
 
     def prepare(self, file, face):
-        view = face.placement.view(pictures.load(file, "RGB")[0], ARCFACE_WINDOW, ARCFACE_SIDE)
-        return cv2.cvtColor(view, cv2.COLOR_RGB2BGR)
+        return file, face
 
-    def embed(self, view):
-        return self.network.feature(view)[0]
+    def embed(self, prepared):
+        return self.network(*prepared)
 
 
 class Dlib:

@@ -56,6 +56,7 @@ def _network(file: Path) -> Teacher:
     try:
         model = onnx.load(file)
         constants = {tensor.name for tensor in model.graph.initializer}
+        constants |= {name for node in model.graph.node for name in node.output}
         (feed,) = (entry for entry in model.graph.input if entry.name not in constants)
         for entry in [entry for entry in model.graph.input if entry is not feed]:
             model.graph.input.remove(entry)  # Old exporters list the weights as inputs too.
