@@ -55,9 +55,9 @@ def _network(file: Path) -> Teacher:
     onnx, runtime = extras.need("onnx", "train"), extras.need("onnxruntime", "train")
     try:
         model = onnx.load(file)
-        constants = {tensor.name for tensor in model.graph.initializer}
-        constants |= {name for node in model.graph.node for name in node.output}
-        (feed,) = (entry for entry in model.graph.input if entry.name not in constants)
+        read = {name for node in model.graph.node for name in node.input}
+        read -= {tensor.name for tensor in model.graph.initializer}
+        (feed,) = (entry for entry in model.graph.input if entry.name in read)
         for entry in [entry for entry in model.graph.input if entry is not feed]:
             model.graph.input.remove(entry)  # Old exporters list the weights as inputs too.
         session = runtime.InferenceSession(model.SerializeToString())

@@ -101,8 +101,8 @@ def onnx_teacher():
         ir_version=8,
         opset_imports=[helper.make_opsetid("", 13)],
     )
-    # As some exporters do, it lists a value that it computes among its inputs.
-    model.graph.input.append(helper.make_tensor_value_info("out", tensor, None))
+    # As some exporters do, it lists a weight that it no longer has among its inputs.
+    model.graph.input.append(helper.make_tensor_value_info("weight", tensor, [1]))
     onnx.save(model, "teacher.onnx")
     return "teacher.onnx"
 
