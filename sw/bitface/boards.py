@@ -62,7 +62,7 @@ BOARDS = {
     for board in (
         _ICEBREAKER,
         _ulx3s("45F", {"small": 75}),
-        _ulx3s("85F", {"small": 75, "wide": 70}),
+        _ulx3s("85F", {"small": 75, "wide": 90}),
     )
 }
 

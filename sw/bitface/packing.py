@@ -34,19 +34,22 @@ class Packed:
         )
 
     def _weight_bits(self, slot: Slot, layer: Layer) -> NDArray[np.uint8]:
-        """Indexed by group, word, input lane, output lane. Words run by kx, then ky, then input."""
+        """Indexed by group, word and row of bytes, output, bit. Words run by kx, ky, then input.
+
+        A byte holds eight inputs of one output. The stem has one row, of signed weights.
+        """
         shape = self.geometry.shape
         outputs, inputs, kernel, _ = layer.weight.shape
         weight = np.pad(layer.weight, [(0, slot.groups * shape.outputs - outputs)] + [(0, 0)] * 3)
         taps = weight.reshape(slot.groups, shape.outputs, inputs, kernel, kernel).transpose(
             0, 4, 3, 2, 1
         )
-        if slot.stage.spec.kind == "stem":  # A byte for each output, at the bottom of its word.
+        if slot.stage.spec.kind == "stem":
             values = np.ascontiguousarray(taps).reshape(-1, shape.outputs).view(np.uint8)
             bits = np.unpackbits(values, 1, shape.inputs * shape.outputs, bitorder="little")
         else:
-            bits = (taps > 0).astype(np.uint8)
-        return bits.reshape(slot.groups, -1, shape.inputs, shape.outputs)
+            bits = (taps > 0).astype(np.uint8).reshape(-1, 8, shape.outputs).swapaxes(1, 2)
+        return bits.reshape(slot.groups, -1, shape.outputs, 8)
 
     @staticmethod
     def _excess(slot: Slot, bits: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -55,7 +58,7 @@ class Packed:
         That holds for padding and for an unused plane too, so the core needs no masks.
         """
         planes = arith.LEVEL_BITS if slot.descriptor["two_turns"] else PLANES_AT_ONCE
-        zeros: NDArray[np.int64] = (bits == 0).sum((1, 2)).ravel()
+        zeros: NDArray[np.int64] = (bits == 0).sum((1, 3)).ravel()
         return zeros * (0 if slot.descriptor["stem"] else arith.plane_mask(planes))
 
     def _descriptor(self, slot: Slot) -> bytes:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # Amaranth's enums are Python's with a width, and have no ann
 else:
     from amaranth.lib import enum
 
-VERSION = 1
+VERSION = 2
 
 
 class Opcode(enum.Enum, shape=8):

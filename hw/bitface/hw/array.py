@@ -1,6 +1,6 @@
 """The array: popcounts or the stem's products into accumulators, and a chain to drain them."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -9,7 +9,7 @@ from ..geometry import PLANES_AT_ONCE, Shape
 from .parts import Platform, delayed, register
 from .popcount import LATENCY, Popcount
 from .products import Products
-from .signals import BEAT, BEAT_LEAD, STEP
+from .signals import BEAT, BEAT_LEAD, STEP, weight_word
 
 
 class Array(wiring.Component):
@@ -20,8 +20,8 @@ class Array(wiring.Component):
         step     in   one a cycle, with bubbles anywhere; groups end `drain_cycles` or more apart
         levels   in   [strip][lane], with `step`
         pixels   in   [strip], with `step`
-        weights  in   [lane][output], with `step`; the stem's bytes are at the bottom
-        beat     out  `drain_cycles` in a row, the first `LATENCY` cycles after the last step
+        weights  in   a `weight_word`, with `step`
+        beat     out  `drain_cycles` in a row, the first `LATENCY` + 1 cycles after the last step
         sums     out  one for each unit, `BEAT_LEAD` cycles after their `beat`; they wrap
     """
 
@@ -35,7 +35,7 @@ class Array(wiring.Component):
                 "step": In(STEP),
                 "levels": In(self._popcount.levels.shape()),
                 "pixels": In(self._products.pixels.shape()),
-                "weights": In(self._popcount.weights.shape()),
+                "weights": In(weight_word(shape)),
                 "beat": Out(BEAT),
                 "sums": Out(data.ArrayLayout(SUM_BITS, shape.units)),
             }
@@ -48,22 +48,24 @@ class Array(wiring.Component):
         m.submodules.products = products = self._products
         m.d.comb += [
             popcount.levels.eq(self.levels),
-            popcount.weights.eq(self.weights),
+            popcount.weights.eq(
+                Cat(byte[bit] for row in self.weights for bit in range(8) for byte in row)
+            ),
             popcount.mute.eq(self.stem),
             products.pixels.eq(self.pixels),
-            products.weights.eq(self.weights),
+            products.weights.eq(self.weights[0]),
         ]
 
-        early = delayed(m, self.step, LATENCY + 1 - BEAT_LEAD, "step")
+        early = delayed(m, self.step, LATENCY + 2 - BEAT_LEAD, "step")
         step = delayed(m, early, BEAT_LEAD - 1, "step")
+        high = delayed(m, self.step.high, LATENCY, "high")
         totals = []
         for output in range(shape.outputs):
             for strip in range(STRIPS):
                 count, total = popcount.counts[output][strip], register(SUM_BITS, "total")
-                term = Signal(SUM_BITS)
-                m.d.comb += term.eq(
-                    Mux(step.high, count << PLANES_AT_ONCE, count)
-                    | products.products[output][strip]
+                term = register(SUM_BITS, "term")
+                m.d.sync += term.eq(
+                    Mux(high, count << PLANES_AT_ONCE, count) | products.products[output][strip]
                 )
                 with m.If(step.valid):
                     m.d.sync += total.eq(Mux(step.first, term, total + term))

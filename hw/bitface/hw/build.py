@@ -30,6 +30,9 @@ from .uart import cycles_per_bit
 NO_BYPASS = "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2"
 """Tells Yosys what `parts.Ram` promises: no word is read while it is written."""
 
+_MANY_LANES = 1024
+"""From here on, nextpnr's usual placer leaves too much wire to route, and its slower one serves."""
+
 
 @dataclass(frozen=True)
 class Family:
@@ -113,12 +116,13 @@ def build(
 
     platform = pkgutil.resolve_name(board.platform)()
     pll = family.pll(platform.default_clk_frequency, (clock_mhz or board.clocks_mhz[shape]) * 1e6)
+    placer = "static" if geometry.shape.lanes >= _MANY_LANES else "heap"
     plan = platform.prepare(
         Top(board, geometry, pll, baud),
         emit_src=False,  # Paths and line numbers would change names, and so the placement.
         script_after_read=NO_BYPASS,
         synth_opts=family.synthesis,
-        nextpnr_opts=f"--seed {seed} --timing-allow-fail --report report.json",
+        nextpnr_opts=f"--placer {placer} --seed {seed} --timing-allow-fail --report report.json",
     )
     versions = [version(f"yowasp-{name}") for name in names[:2]]
     identity = hashlib.sha256(plan.digest() + repr(versions).encode()).hexdigest()

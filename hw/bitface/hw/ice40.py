@@ -22,7 +22,7 @@ class SpramStore(Store):
     """
 
     def elaborate(self, platform: Platform) -> Module:
-        assert len(self.weights) == 64
+        assert self.weights.shape().size == 64
         assert self._geometry.weight_words + 2 * PIXEL_WORDS <= _SPRAM_WORDS
         m = Module()
         write = self.write

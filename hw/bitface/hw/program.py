@@ -44,7 +44,7 @@ class Program(wiring.Component):
         m = Module()
         geometry, beat = self._geometry, self.beat
         m.submodules.ram = ram = Ram(8 * geometry.program_word_bytes, geometry.program_words, 8)
-        write_byte(m, ram, self.write, self.write.program, self.write.word)
+        write_byte(m, ram, self.write, self.write.program, self.write.word, self.write.lane)
 
         word = delayed(m, ram.read.data, BEAT_LEAD - 1, "word")
         words = layouts.descriptor_words(geometry)

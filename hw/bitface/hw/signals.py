@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from amaranth.lib import data, stream
 
+from ..geometry import Shape
+
 if TYPE_CHECKING:
     import enum
 else:
@@ -29,6 +31,12 @@ STEP = data.StructLayout(
     }
 )
 """One cycle's work for the array."""
+
+
+def weight_word(shape: Shape) -> data.ArrayLayout:
+    """[row][output]: a byte of eight lanes' weights, or in row 0, the stem's signed weight."""
+    return data.ArrayLayout(data.ArrayLayout(8, shape.outputs), shape.inputs // 8)
+
 
 VIEW = data.StructLayout({"padding": 1, "left": 1, "right": 1})
 """Whose word each strip takes: nobody's, its left or right neighbour's, or else its own."""

@@ -64,9 +64,9 @@ async def array_adds_up_groups_with_bubbles(array: Block) -> None:
                 weights = rng.integers(0, 2, (shape.inputs, shape.outputs)) | (group == 2)
                 pixels = rng.integers(-128, 128, arith.STRIPS) * stem
                 high = array.chance(0.5)
+                rows = np.packbits(weights, axis=0, bitorder="little")
                 if stem:
-                    signed = np.packbits(weights, bitorder="little").view(np.int8)[: shape.outputs]
-                    totals += np.outer(signed, pixels)
+                    totals += np.outer(rows[0].view(np.int8), pixels)
                 else:
                     totals += np.where(weights.T[:, None], levels, 3 - levels).sum(2) * (
                         4 if high else 1
@@ -76,7 +76,7 @@ async def array_adds_up_groups_with_bubbles(array: Block) -> None:
                     stem=stem,
                     step=flags,
                     levels=word(levels, 2),
-                    weights=word(weights, 1),
+                    weights=word(rows, 8),
                     pixels=word(pixels, 8),
                 )
             expected += (totals.ravel() % (1 << arith.SUM_BITS)).tolist()

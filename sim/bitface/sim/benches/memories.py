@@ -160,4 +160,4 @@ async def store_keeps_weights_and_two_pictures(store: Block) -> None:
             await store.cycle(read=0, weight_address=0, pixel_address=0)
             if cycle == PIXEL_LATENCY:
                 assert list(store["pixels"]) == pixels[slot, index].tolist()
-        assert store["weights"] == word(weights[index], 8)
+        assert store["weights"].as_bits() == word(weights[index], 8)
