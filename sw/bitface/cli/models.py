@@ -16,7 +16,7 @@ app = typer.Typer()
 def train(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Each holds <person>/<photo>.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    epochs: Annotated[int | None, Option(min=1, help="24, or 10 with --init.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="24, or 10 to fine-tune.")] = None,
     network: Annotated[str | None, Option(help="A description file, default or binary.")] = None,
     teacher: Annotated[
         list[Path] | None,
@@ -25,6 +25,9 @@ def train(
     init: Annotated[
         str | None, Option(help="Fine-tune a model: a file, default or binary.")
     ] = None,
+    retrain: Annotated[
+        bool, Option("--retrain", help="Run the whole recipe from --init's weights.")
+    ] = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
     board: BoardName = "icebreaker",
     aligned: Aligned = False,
@@ -41,6 +44,7 @@ def train(
         BOARDS[board],
         network=network,
         init=init,
+        retrain=retrain,
         teachers=teacher or (),
         aligned=aligned,
         resume=resume,

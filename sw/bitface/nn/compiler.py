@@ -21,6 +21,7 @@ from .network import build, describe, layers_of
 
 _MOST_CALIBRATION = 256
 _GAIN_BITS = 12
+_FRESH_MAGNITUDE = LATENT_DEVIATION * math.sqrt(2 / math.pi)
 _LARGEST_SCALE = (1 << arith.SCALE_BITS - 1) - 1
 _DEAD_SCALE = 128
 """A scale up to this may have been raised from nearly zero, so that its offset fits."""
@@ -164,15 +165,13 @@ def check_folding(network: nn.Module, model: Model, inputs: Tensor) -> None:
             )
 
 
-def decompile(model: Model) -> nn.Sequential:
-    """The network that `model` was compiled from. Latent weights keep only their signs."""
+def decompile(model: Model, magnitude: float = _FRESH_MAGNITUDE) -> nn.Sequential:
+    """The network that `model` was compiled from. Each latent weight is its sign x `magnitude`."""
     if not model.source:
         raise ModelError("this model does not hold the network that it was compiled from")
     network = build(model.architecture)
     state = {name: torch.tensor(tensor) for name, tensor in model.source.items()}
     for index, layer in enumerate(model.layers[1:], 1):
-        state[f"{index}.weight"] = (
-            torch.tensor(layer.weight) * LATENT_DEVIATION * math.sqrt(2 / math.pi)
-        )
+        state[f"{index}.weight"] = torch.tensor(layer.weight) * magnitude
     network.load_state_dict(network.state_dict() | state)
     return network.eval()

@@ -141,9 +141,8 @@ class Stem(nn.Module):
 class BinaryLayer(nn.Module):
     """A layer of 3 x 3 filters whose weights are the signs of latent ones.
 
-    With `softness` above 0, and in training only, the sign is a ramp that is `softness` mean
-    magnitudes wide on each side. Shrinking it to 0 over a run lets the weights that are still
-    undecided make up for those that have settled. The gradient passes straight through.
+    If `ramp` is set, and in training only, a weight is continuous, and reaches -1 or 1 where the
+    latent one is `ramp` from zero. The gradient passes straight through.
     """
 
     norm: Norm
@@ -161,13 +160,12 @@ class BinaryLayer(nn.Module):
         shape = (outputs, inputs, arith.KERNEL, arith.KERNEL)
         self.weight = nn.Parameter(torch.randn(shape) * LATENT_DEVIATION)
         self.input = Activation(inputs, planes, squash, spread, coefficients, self.weight.numel())
-        self.softness = 0.0
+        self.ramp: Tensor | None = None
 
     def signs(self) -> Tensor:
         latent = self.weight.detach()
-        if self.training and self.softness:
-            ramp = self.softness * latent.abs().mean((1, 2, 3), keepdim=True)
-            signs = (latent / ramp).clamp_(-1, 1)
+        if self.training and self.ramp is not None:
+            signs = (latent / self.ramp).clamp_(-1, 1)
         else:
             signs = torch.where(latent >= 0, 1.0, -1.0)
         return signs + (self.weight - latent) / LATENT_DEVIATION

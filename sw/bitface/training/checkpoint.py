@@ -15,7 +15,13 @@ from .trainer import Trainer
 
 
 def _modules(trainer: Trainer) -> nn.Module:
-    return nn.ModuleDict({"network": trainer.network, "objective": trainer.objective})
+    return nn.ModuleDict(
+        {
+            "network": trainer.network,
+            "objective": trainer.objective,
+            "hardenings": nn.ModuleList(trainer.hardenings),
+        }
+    )
 
 
 def save(path: Path, trainer: Trainer, run: Mapping[str, Any]) -> None:
@@ -37,7 +43,7 @@ def restore(path: Path, trainer: Trainer, run: Mapping[str, Any]) -> None:
         saved, done = json.loads(metadata["run"]), int(metadata["done"])
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise BitfaceError(f"the checkpoint {path} is damaged: {error}") from error
-    if changed := [key for key in run if saved.get(key) != run[key]]:
+    if changed := [key for key in run if saved.get(key) != json.loads(json.dumps(run[key]))]:
         raise BitfaceError(f"cannot resume {path}: it was begun with other {' and '.join(changed)}")
 
     for number, optimiser in enumerate(trainer.optimisers):

@@ -32,12 +32,19 @@ from . import calibration, checkpoint, corpus
 from .trainer import Recipe, Trainer
 
 FINE_TUNING = Recipe(
-    epochs=10, binary_rate=0.0005, float_rate=0.001, weight_decay=0, softness=0, frozen_norms=True
+    epochs=10,
+    binary_rate=0.0005,
+    float_rate=0.001,
+    weight_decay=0,
+    hardening=None,
+    frozen_norms=True,
 )
 FROM_SCRATCH = Recipe(epochs=24)
 
 _PLENTY = 10_000
 """So many faces are enough to measure batch norm's statistics anew."""
+_TRAINED_MAGNITUDE = 0.15
+"""About where the whole recipe leaves a latent weight. Its rate would wipe out smaller ones."""
 _PASSES = 2
 _CHECKPOINT_SECONDS = 30
 _CALIBRATION_FACES = 8000
@@ -50,6 +57,7 @@ def train(
     *,
     network: str | None = None,
     init: str | None = None,
+    retrain: bool = False,
     teachers: Sequence[Path] = (),
     aligned: bool = False,
     resume: bool = False,
@@ -57,18 +65,18 @@ def train(
 ) -> None:
     """Train a model for `board` on `folder/<person>/<photo>`. `settings` change the `Recipe`.
 
+    `init` names a model to fine-tune or, with `retrain`, to begin the whole recipe from.
     Crops and the checkpoint stay in `<output>.work` until the model has been written.
     """
     start = Model.load(init) if init else None
-    architecture = start.architecture if start else Architecture.load(network or "default")
-    if start and network and Architecture.load(network) != architecture:
-        raise BitfaceError(
-            "--init brings its own network, which is not the one that --network names"
-        )
+    if retrain and not start:
+        raise BitfaceError("--retrain needs --init, the model to begin from")
+    architecture = _architecture(network, start, retrain)
+    tuned = None if retrain else start
     plan(architecture, board.geometry()).require_fit(board.name)
     if output.is_dir():
         raise BitfaceError(f"{output} is a folder; give the name of a file")
-    recipe = dataclasses.replace(FINE_TUNING if start else FROM_SCRATCH, **settings)  # type: ignore[arg-type]
+    recipe = dataclasses.replace(FINE_TUNING if tuned else FROM_SCRATCH, **settings)  # type: ignore[arg-type]
     work = output.with_name(f"{output.name}.work")
     saved = work / "checkpoint.safetensors"
     if saved.exists() and not resume:
@@ -87,7 +95,9 @@ def train(
         if len(faces.people) >= _PLENTY:
             recipe = dataclasses.replace(recipe, frozen_norms=False)
         torch.manual_seed(recipe.seed)
-        module = decompile(start) if start else build(architecture)
+        module = decompile(tuned) if tuned else build(architecture)
+        if start and retrain:
+            module.load_state_dict(decompile(start, _TRAINED_MAGNITUDE).state_dict())
         trainer = Trainer(module, architecture.side, faces, recipe, device)
         run = {
             "faces": faces.fingerprint,
@@ -111,9 +121,26 @@ def train(
             "init": start and start.identity,
             "recipe": run["settings"],
         }
-        finish(trainer, provenance, start.calibration if start else None).save(output)
+        finish(trainer, provenance, tuned.calibration if tuned else None).save(output)
         shutil.rmtree(work)
         note(f"wrote {output}")
+
+
+def _architecture(network: str | None, start: Model | None, retrain: bool) -> Architecture:
+    """Retraining may change how layers read their inputs, but never the weights' shapes."""
+    if not start:
+        return Architecture.load(network or "default")
+    architecture = Architecture.load(network) if network else start.architecture
+    ours, theirs = (
+        [stage.weight_shape for stage in each.stages()]
+        for each in (architecture, start.architecture)
+    )
+    if ours != theirs or (not retrain and architecture != start.architecture):
+        raise BitfaceError(
+            "--init brings its own network, which is not the one that --network names; "
+            "with --retrain they may differ, if their weights have the same shapes"
+        )
+    return architecture
 
 
 @contextmanager

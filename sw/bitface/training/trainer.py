@@ -18,6 +18,7 @@ from ..methods.state_aware import parameter_groups
 from ..nn.layers import BinaryLayer, Norm, set_sampled
 from .augment import augment
 from .corpus import Corpus
+from .hardening import Hardening
 from .muon import Muon
 from .objective import CosFace, Distillation
 
@@ -39,9 +40,8 @@ class Recipe:
     float_rate: float = 0.01
     """Adam's, for the rest. The objective's own weights get a fifth of it."""
     warm_up: float = 0.01
-    softness: float = 1.5
-    """How wide the signs' ramp starts. It is gone after `soft_share`."""
-    soft_share: float = 0.8
+    hardening: tuple[float, float] | None = (0.35, 0.95)
+    """The shares between which continuous weights become signs. Without, they always are."""
     sampled_share: float = 0.15
     """In this last share of the run, every second step samples the activations."""
     frozen_norms: bool = False
@@ -68,6 +68,9 @@ class Trainer:
         self._shuffled: tuple[int, NDArray[np.int64]] = (-1, self.faces)
 
         self.binary = [layer for layer in network.modules() if isinstance(layer, BinaryLayer)]
+        self.hardenings = [
+            Hardening(layer, *recipe.hardening) for layer in self.binary if recipe.hardening
+        ]
         kind = CosFace if corpus.embeddings is None else Distillation
         self.objective = kind(corpus, len(self.binary[-1].weight)).to(device)
         latent = [layer.weight for layer in self.binary]
@@ -93,8 +96,12 @@ class Trainer:
         loss.backward()
         if self.ranks > 1:
             self._average_gradients()
+        for hardening in self.hardenings:
+            hardening.mask_gradient()
         for optimiser in self.optimisers:
             optimiser.step()
+        for hardening in self.hardenings:
+            hardening.hold()
         self.done += 1
         return float(loss.detach())
 
@@ -103,8 +110,8 @@ class Trainer:
         factor = min(1, (self.done + 1) / (recipe.warm_up * self.steps + 1)) * (1 - progress)
         for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * factor
-        for layer in self.binary:
-            layer.softness = recipe.softness * max(0, 1 - progress / recipe.soft_share)
+        for hardening in self.hardenings:
+            hardening.prepare(progress)
         set_sampled(self.network, progress >= 1 - recipe.sampled_share and self.done % 2 == 1)
         self.network.train()
         for norm in self._norms():

@@ -33,7 +33,7 @@ def test_a_sampled_activation_fires_with_the_squashs_probability(squash):
 
 def test_signs_are_soft_only_in_training():
     layer = BinaryConv(32, 32)
-    layer.softness = 1.0
+    layer.ramp = torch.tensor(0.02)
     layer.weight.data[0] = 0.5
     layer.weight.data[0, 0] = 0
     assert len(layer.signs().unique()) > 2

@@ -149,3 +149,19 @@ def test_fine_tuning_starts_from_the_shipped_model_and_keeps_its_accuracy(cli, p
     )
     assert after["accuracy"] >= before["accuracy"] - 0.01
     assert after["named_right"] > 0.7 and after["strangers_named"] < 0.01
+
+
+def test_retraining_begins_from_a_models_signs_and_may_change_its_planes(cli, tiny):
+    cli(*tiny, "--epochs", 2)
+    first = Model.load(Path("m.safetensors").rename("first.safetensors"))
+    Path("tiny.toml").write_text(TINY_TOML.replace("stride = 2", "stride = 2, planes = 1"))
+    again = *tiny, "--epochs", 2, "--seed", 1
+    assert "--retrain needs --init" in cli(*again, "--retrain").err
+    assert "brings its own network" in cli(*again, "--init", "first.safetensors").err
+    assert "the same shapes" in cli(*again, "--init", "default", "--retrain").err
+
+    assert cli(*again, "--init", "first.safetensors", "--retrain").status == 0
+    second = Model.load("m.safetensors")
+    assert second.architecture.layers[1].planes == 1
+    assert second.provenance["init"] == first.identity and second.provenance["recipe"]["hardening"]
+    assert (second.layers[1].weight == first.layers[1].weight).mean() > 0.9
