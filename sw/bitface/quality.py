@@ -15,8 +15,9 @@ _SOFTEST = 0.12
 """The Laplacian's deviation over the picture's."""
 _SMALLEST = 0.7
 """Pixels of the photo to one of the crop."""
-_MOST_TURNED = 11
-"""How far the nose is from the middle of the crop."""
+_MOST_TURNED = 14
+"""How far the nose is from the middle of the crop. Validation faces that are turned nearly so far
+are still mostly matched, and no more often mistaken for a stranger; none is turned further."""
 
 RIVAL = 0.55
 """A second face with this share of the first one's prominence might be the one meant."""

@@ -65,7 +65,7 @@ def test_poor_faces_are_refused_with_the_reason(photos):
         "contrast": Face(face.crop // 20 + 200, face.box),
         "blurred": Face(blurred, face.box),
         "small": Face(face.crop, face.box, placement=Placement(0.5, 0)),
-        "turned": Face(face.crop, face.box, landmarks=LANDMARKS + np.array([0, 0, 0, 0, 13])),
+        "turned": Face(face.crop, face.box, landmarks=LANDMARKS + np.array([0, 0, 0, 0, 15])),
     }
     for reason, bad in poor.items():
         assert reason in quality.fault(bad)
