@@ -5,6 +5,8 @@ from pathlib import Path
 import typer
 from matplotlib.figure import Figure
 
+from bitface import pictures
+
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
@@ -21,6 +23,14 @@ def faces(folders):
     cache = Path("build/faces")
     cache.mkdir(0o700, parents=True, exist_ok=True)
     return corpus.gather(folders, [], cache, aligned=True)
+
+
+def by_group(folder):
+    """The people of a folder in which each one's name starts with `<group>-`."""
+    groups = {}
+    for name, files in pictures.by_person(folder).items():
+        groups.setdefault(name.partition("-")[0], {})[name] = files
+    return groups
 
 
 def row(*cells):

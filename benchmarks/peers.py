@@ -1,102 +1,75 @@
-"""Other recognisers, behind one interface: a photo's path to a unit template."""
+"""Other recognisers' accuracy, on the faces that bitface finds and by `evaluate`'s method."""
 
-from importlib.metadata import distribution
+from functools import partial
 from pathlib import Path
 
-import dlib
 import numpy as np
-from common import cli, heading, row
+from common import by_group, cli, heading, row
+from recognisers import Dlib, Lbph, SFace
 
-import bitface
 from bitface import PictureError, pictures
 from bitface.batch import find_in_all
-from bitface.crops import FACE
+from bitface.console import track
 from bitface.evaluation import Survey
-from bitface.metrics import unit
-from bitface.nn.compiler import decompile
-from bitface.training.teacher import open_teachers
 
 app = cli()
 
 
-class SFace:
-    """OpenCV Zoo's, under ONNX Runtime, on the colour photo in its own framing."""
-
-    def __init__(self, file):
-        (self.network,), self.bytes = open_teachers([file], [file.parent]), file.stat().st_size
-
-    def prepare(self, file, face):
-        return file, face
-
-    def embed(self, prepared):
-        return self.network(*prepared)
+def embed(peers, survey, aligned=False):
+    """For each peer, its template of every photo in which there is a face."""
+    templates = {peer: {} for peer in peers}
+    found = find_in_all(survey.files, aligned=aligned)
+    for file, faces in zip(track(survey.files, "Embedding"), found, strict=True):
+        for peer in peers if not isinstance(faces, PictureError) else ():
+            templates[peer][file] = peer.embed(peer.prepare(file, faces[0]))
+    return templates
 
 
-class Dlib:
-    """Its ResNet, on the colour photo aligned by its own five landmarks."""
+def nearest_photo(peer, names, enrolled):
+    """As each is commonly used: the nearest enrolled photo's name, if it passes one threshold."""
+    people = np.array([list(dict.fromkeys(names)).index(name) for name in names])
 
-    def __init__(self):
-        models = Path(
-            distribution("face_recognition_models").locate_file("face_recognition_models/models")
-        )
-        file = models / "dlib_face_recognition_resnet_model_v1.dat"
-        self.network, self.bytes = dlib.face_recognition_model_v1(str(file)), file.stat().st_size
-        self.landmarks = dlib.shape_predictor(str(models / "shape_predictor_5_face_landmarks.dat"))
+    def search(templates):
+        likeness = np.array([peer.likeness(template, enrolled) for template in templates])
+        return people[likeness.argmax(1)], likeness.max(1), peer.threshold
 
-    def prepare(self, file, face):
-        photo = np.asarray(pictures.load(file, "RGB")[0])
-        return dlib.get_face_chip(photo, self.landmarks(photo, dlib.rectangle(*face.box)))
-
-    def embed(self, chip):
-        return np.array(self.network.compute_face_descriptor(chip))
+    return search
 
 
-class Uncompiled:
-    """A shipped model's own float network, face and mirror summed."""
+def door(peers, people, photos, aligned=False):
+    """Each peer's figures with 20 people enrolled."""
+    survey = Survey(people, [])
+    return [
+        survey.score(templates, partial(nearest_photo, peer), 20, photos).figures()
+        for peer, templates in embed(peers, survey, aligned).items()
+    ]
 
-    def __init__(self, name):
-        self.network, self.bytes = decompile(bitface.Model.load(name)), None
 
-    def prepare(self, _file, face):
-        return FACE.pixels(face.crop, 48)
-
-    def embed(self, pixels):
-        import torch
-
-        with torch.no_grad():
-            return (
-                self.network(torch.tensor(np.stack([pixels, pixels[:, ::-1]]))[:, None])
-                .sum(0)
-                .numpy()
-            )
+def shares(title, figures, key):
+    row(title, *(f"{each[key]:.2%}" for each in figures))
 
 
 @app.command()
-def main(
-    folder: Path,
-    pairs: Path,
-    sface: Path | None = None,
-    with_dlib: bool = False,
-    uncompiled: str = "",
-):
-    """Pair accuracy on the faces that bitface's detector finds, by `bitface evaluate`'s method."""
-    peers = {
-        "SFace": sface and SFace(sface),
-        "dlib": with_dlib and Dlib(),
-        "uncompiled": uncompiled and Uncompiled(uncompiled),
-    }
-    peers = {name: peer for name, peer in peers.items() if peer}
-    survey, templates = Survey.of(folder, pairs), {name: {} for name in peers}
-    for file, faces in zip(survey.files, find_in_all(survey.files), strict=True):
-        for name, peer in peers.items() if not isinstance(faces, PictureError) else ():
-            templates[name][file] = unit(peer.embed(peer.prepare(file, faces[0])))
-    heading("Recogniser", "Bytes", "Pairs", "Accuracy, %", "True accepts at 0.1%, %")
-    for name, peer in peers.items():
-        found = survey.score(templates[name], None, 0, 0, 0).figures()
-        accuracy = f"{100 * found['accuracy']:.2f} ± {100 * found['accuracy_deviation']:.2f}"
-        row(
-            name, peer.bytes, found["pairs"], accuracy, f"{100 * found['true_accepts_at_0.1%']:.1f}"
-        )
+def main(lfw: Path, orl: Path, groups: Path, sface: Path):
+    """LFW holds pairs.txt; GROUPS is as for strangers.py; SFACE is OpenCV Zoo's ONNX file."""
+    peers = [SFace(sface), Dlib(), Lbph()]
+    heading("", *(peer.name for peer in peers))
+    row("Bytes", *(f"{peer.bytes:,}" for peer in peers))
+
+    survey, pairs = Survey.of(lfw, lfw / "pairs.txt"), []
+    for peer, templates in embed(peers, survey).items():
+        results = survey.score(templates, None, 0, 0, peer.likeness)
+        pairs.append(results.figures())
+        if peer.threshold is None:  # Its makers advise none: take 0.1% of false accepts.
+            peer.threshold = np.quantile(results.impostor, 0.999, method="higher")
+    row("LFW", *(f"{p['accuracy']:.2%} ± {100 * p['accuracy_deviation']:.2f}" for p in pairs))
+    shares("LFW, true accepts at 0.1% false", pairs, "true_accepts_at_0.1%")
+
+    figures = door(peers, pictures.by_person(orl), 3)
+    shares("ORL, named right", figures, "named_right")
+    shares("ORL, strangers named", figures, "strangers_named")
+    for group, people in by_group(groups).items():
+        shares(f"Strangers named: {group}", door(peers, people, 1, aligned=True), "strangers_named")
 
 
 if __name__ == "__main__":

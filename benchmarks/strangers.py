@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from common import cli, heading, row
+from common import by_group, cli, heading, row
 
 import bitface
-from bitface import PictureError, pictures
+from bitface import pictures
 from bitface.evaluation import Survey
-from bitface.metrics import unit
+from bitface.evaluation.open_set import calibrated
 
 app = cli()
 
@@ -15,14 +15,10 @@ app = cli()
 def measure(title, people, galleries, **options):
     survey = Survey(people, [])
     with bitface.open("golden", **options) as board:
-        found = zip(survey.files, board.main_faces(survey.files), strict=True)
-        templates = {
-            file: unit(face[1]) for file, face in found if not isinstance(face, PictureError)
-        }
+        templates = survey.templates(board)
+    enrol = calibrated(board.model.calibration, board.stranger_rate)
     for enrolled, photos in galleries:
-        figures = survey.score(
-            templates, board.model.calibration, enrolled, photos, board.stranger_rate
-        ).figures()
+        figures = survey.score(templates, enrol, enrolled, photos).figures()
         shares = (figures[key] for key in ("named_right", "strangers_named", "refused"))
         row(
             title,
@@ -34,17 +30,17 @@ def measure(title, people, galleries, **options):
 
 @app.command()
 def main(orl: Path, groups: Path, lfw: Path | None = None, model: str = "default"):
-    """GROUPS holds aligned crops, one person a folder, whose name starts with `<group>-`."""
+    """GROUPS holds aligned crops, in a folder `<group>-<name>` for each person."""
     heading(
         "People", "Enrolled", "Photos each", "Named right, %", "Strangers named, %", "Refused, %"
     )
     measure("ORL", pictures.by_person(orl), [(1, 1), (1, 3), (3, 3), (20, 1), (20, 3)], model=model)
-    everyone = pictures.by_person(groups)
-    for group in sorted({name.partition("-")[0] for name in everyone}):
-        people = {name: files for name, files in everyone.items() if name.startswith(f"{group}-")}
+    for group, people in by_group(groups).items():
         measure(f"UTKFace, {group}", people, [(1, 1), (20, 1)], model=model, aligned=True)
     if lfw:
-        measure("LFW", pictures.by_person(lfw), [(1, 1), (20, 3), (1000, 1)], model=model)
+        measure(
+            "LFW", pictures.by_person(lfw), [(1, 1), (20, 3), (1000, 1), (1000, 3)], model=model
+        )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,26 @@
 """Enrol some people, and let everybody come to the door."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..metrics import Floats
 from ..scoring import Calibration, Index
 
 SPLITS = 20
+
+Search: TypeAlias = Callable[[Floats], tuple[NDArray[np.intp], Floats, Floats]]
+Enrol: TypeAlias = Callable[[Sequence[str], Floats], Search]
+"""From templates, each with its name, to a search that answers as `Index.search` does."""
+
+
+def calibrated(calibration: Calibration, rate: float) -> Enrol:
+    """bitface's own way to name a face."""
+    return lambda names, templates: partial(Index(names, templates, calibration).search, rate=rate)
 
 
 @dataclass(frozen=True)
@@ -24,11 +36,7 @@ class OpenSet:
 
 
 def open_set(
-    people: Mapping[str, Sequence[Floats | None]],
-    calibration: Calibration,
-    enrolled: int,
-    photos: int,
-    rate: float,
+    people: Mapping[str, Sequence[Floats | None]], enrol: Enrol, enrolled: int, photos: int
 ) -> OpenSet | None:
     """`people` have a template for each photo, or None for a refused one.
 
@@ -55,15 +63,15 @@ def open_set(
             for name in chosen
         }
         names = [name for name, (given, _) in parts.items() for _ in given]
-        index = Index(names, np.concatenate([given for given, _ in parts.values()]), calibration)
+        search = enrol(names, np.concatenate([given for given, _ in parts.values()]))
         for person, (name, (_, later)) in enumerate(parts.items()):
-            nearest, similarity, threshold = index.search(later, rate)
+            nearest, similarity, threshold = search(later)
             known += [
                 np.where(nearest == person, similarity - threshold, -np.inf),
                 np.full(refused[name], -np.inf),
             ]
-        _, similarity, threshold = index.search(
-            np.concatenate([usable[n] for n in present if n not in chosen]), rate
+        _, similarity, threshold = search(
+            np.concatenate([usable[n] for n in present if n not in chosen])
         )
         strangers += [
             similarity - threshold,

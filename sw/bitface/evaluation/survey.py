@@ -1,6 +1,6 @@
 """A folder of people, measured."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,9 +12,8 @@ from ..board import Board
 from ..console import note, track
 from ..errors import BitfaceError, PictureError
 from ..metrics import Floats, roc, unit
-from ..scoring import Calibration
 from . import pairs
-from .open_set import OpenSet, open_set
+from .open_set import Enrol, OpenSet, calibrated, open_set
 
 _FALSE_ACCEPTS = 0.001
 
@@ -73,7 +72,12 @@ class Survey:
         return [file for files in self.people.values() for file in files]
 
     def measure(self, board: Board, enrolled: int, photos: int) -> Results:
-        """Photos are refused as `identify` refuses them."""
+        calibration = board.model.calibration
+        enrol = calibration and calibrated(calibration, board.stranger_rate)
+        return self.score(self.templates(board), enrol, enrolled, photos)
+
+    def templates(self, board: Board) -> dict[str, Floats]:
+        """At unit length. Photos are refused, and left out, as `identify` refuses them."""
         templates: dict[str, Floats] = {}
         for file, found in zip(
             track(self.files, "Embedding"), board.main_faces(self.files), strict=True
@@ -82,22 +86,24 @@ class Survey:
                 note(f"refused {file}: {found}")
             else:
                 templates[file] = unit(found[1])
-        return self.score(templates, board.model.calibration, enrolled, photos, board.stranger_rate)
+        return templates
 
     def score(
         self,
         templates: Mapping[str, Floats],
-        calibration: Calibration | None,
+        enrol: Enrol | None,
         enrolled: int,
         photos: int,
-        rate: float,
+        likeness: Callable[[Floats, Floats], float] = np.dot,
     ) -> Results:
-        """From the unit templates of the photos that were not refused."""
+        """From the templates of the photos that were not refused."""
         if not templates:
             raise BitfaceError("none of the photos could be used")
         similarity = np.array(
             [
-                templates[a] @ templates[b] if a in templates and b in templates else np.nan
+                likeness(templates[a], templates[b])
+                if a in templates and b in templates
+                else np.nan
                 for a, b, _ in self.pairs
             ]
         )
@@ -111,5 +117,5 @@ class Survey:
             pairs.fold_accuracies(similarity, same.tolist()) if self.pairs else [],
             np.nan_to_num(similarity[same], nan=-np.inf),
             np.nan_to_num(similarity[~same], nan=-np.inf),
-            open_set(by_person, calibration, enrolled, photos, rate) if calibration else None,
+            open_set(by_person, enrol, enrolled, photos) if enrol else None,
         )

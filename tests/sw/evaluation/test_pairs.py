@@ -5,7 +5,7 @@ import pytest
 
 from bitface import BitfaceError
 from bitface.evaluation import pairs
-from bitface.evaluation.open_set import open_set
+from bitface.evaluation.open_set import calibrated, open_set
 from bitface.scoring import Calibration
 
 PEOPLE = {"Ada_L": ["d/Ada_L_0001.jpg", "d/Ada_L_0010.jpg"], "Bo Ng": ["e/1.png", "e/2.png"]}
@@ -62,7 +62,7 @@ def test_a_fold_does_not_choose_its_own_threshold():
 
 def test_the_open_set_counts_refused_photos_as_not_named():
     people = {str(n): [face] * 4 + [None] for n, face in enumerate(np.eye(6))}
-    result = open_set(people, Calibration(0, floor=0.5), enrolled=20, photos=3, rate=0.003)
+    result = open_set(people, calibrated(Calibration(0, floor=0.5), 0.003), enrolled=20, photos=3)
     assert (result.enrolled, (result.known >= 0).mean(), (result.strangers >= 0).mean()) == (
         3,
         0.5,

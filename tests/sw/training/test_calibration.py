@@ -1,6 +1,6 @@
 import numpy as np
 
-from bitface.evaluation.open_set import open_set
+from bitface.evaluation.open_set import calibrated, open_set
 from bitface.metrics import unit
 from bitface.training.calibration import calibrate
 
@@ -17,6 +17,6 @@ def test_the_rate_holds_for_new_people_who_are_all_of_one_group():
     calibration = calibrate(population(rng, groups, 160).reshape(640, -1), np.arange(640) // 4)
     crowd = {str(n): list(own) for n, own in enumerate(population(rng, groups[:1], 200))}
     for enrolled in (1, 3, 20, 100):
-        result = open_set(crowd, calibration, enrolled, 3, rate=0.003)
+        result = open_set(crowd, calibrated(calibration, 0.003), enrolled, 3)
         assert (result.strangers >= 0).mean() < 0.01
         assert (result.known >= 0).mean() > 0.9
