@@ -1,10 +1,12 @@
 """The boards' figures: cycles counted in the RTL, clocks and cells from the builds."""
 
+import tempfile
+import time
 from pathlib import Path
 
 from common import cli, heading, panels, row, save
 
-from bitface import Model
+from bitface import BitfaceError, Model
 from bitface.architecture import Architecture
 from bitface.boards import BOARDS
 from bitface.geometry import Geometry
@@ -37,10 +39,16 @@ def rates():
 
 @app.command()
 def seeds(count: int = 5):
-    """The iCEBreaker's Fmax for each seed of the placer."""
-    heading("Seed", "Fmax, MHz")
+    """The iCEBreaker's Fmax for each seed of the placer, each built afresh."""
+    heading("Seed", "Fmax, MHz", "Build, s")
     for seed in range(1, count + 1):
-        row(seed, build(BOARDS["icebreaker"], seed=seed, root=Path(f"build/seed-{seed}")).fmax_mhz)
+        started = time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                outcome = build(BOARDS["icebreaker"], seed=seed, root=Path(folder)).fmax_mhz
+            except BitfaceError as error:
+                outcome = error
+        row(seed, outcome, round(time.perf_counter() - started))
 
 
 @app.command()

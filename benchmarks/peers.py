@@ -30,7 +30,8 @@ def nearest_photo(peer, names, enrolled):
     people = np.array([list(dict.fromkeys(names)).index(name) for name in names])
 
     def search(templates):
-        likeness = np.array([peer.likeness(template, enrolled) for template in templates])
+        rows = [peer.likeness(template, enrolled) for template in templates]
+        likeness = np.reshape(rows, (len(templates), len(enrolled)))
         return people[likeness.argmax(1)], likeness.max(1), peer.threshold
 
     return search

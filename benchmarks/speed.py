@@ -22,6 +22,7 @@ from recognisers import Dlib, SFace
 import bitface
 from bitface import video, visits
 from bitface.architecture import Architecture
+from bitface.batch import find_in_all
 from bitface.faces import find_faces
 from bitface.nn.compiler import decompile
 from bitface.nn.network import build
@@ -103,9 +104,8 @@ def make_inputs(everyone):
     large_photo("large.jpg", photos[4], 12)
     large_photo("far.jpg", photos[4], 1.6)
     copies("large", ["large.jpg"], 40)
-    Image.fromarray(find_faces(photos[4])[0].crop).save("crop.png")
     for count in (100, 10_000):
-        copies(f"crops-{count}", ["crop.png"], count)
+        copies(f"photos-{count}", photos, count)
     crowd("crowd.db", 10_000)
     with av.open("door.mp4", "w") as file:
         stream = file.add_stream("mpeg4", 25, width=640, height=480, bit_rate=4_000_000)
@@ -119,28 +119,21 @@ def make_inputs(everyone):
 
 def command_line(photo):
     golden, many = ("--device", "golden"), ("--gallery", "crowd.db")
-    heading("Command", "Time", "Peak memory")
+    heading("Command", "Time", "Its largest process")
     command("`--help`", "--help")
     command(
         "`enroll --folder`, 130 photos, golden", "enroll", "--folder", "people", *golden, runs=1
     )
     command("`people`, 13 people", "people")
     command("`people`, 10,000 people", "people", *many)
-    command("`enroll`, one photo, sim", "enroll", "s5", photo)
+    command("`enroll`, 12 megapixels, sim", "enroll", "new", "large.jpg", runs=1)
     command("`identify`, one photo, sim", "identify", photo)
     command("`identify`, one photo, sim, 10,000 people", "identify", photo, *many)
     command("`identify`, 12 megapixels, sim", "identify", "large.jpg")
     command("`identify`, one photo, golden", "identify", photo, *golden, runs=1)
     command("`identify`, 40 photos of 12 megapixels, golden", "identify", "large", *golden, runs=1)
     for count in (100, 10_000):
-        command(
-            f"`embed --aligned`, {count:,} crops, golden",
-            "embed",
-            f"crops-{count}",
-            "--aligned",
-            *golden,
-            runs=1,
-        )
+        command(f"`embed`, {count:,} photos, golden", "embed", f"photos-{count}", *golden, runs=1)
     command("`forget`, among 10,000 people", "forget", "person 7", *many, runs=1)
     command("`evaluate`, 130 photos", "evaluate", "people", runs=1)
     command("`inspect`", "inspect")
@@ -152,7 +145,12 @@ def python_api(photos):
     heading("Python", "Time or rate")
     call("a 92 x 112 photo to its crop", lambda: find_faces(photos[4]))
     call("a 12-megapixel JPEG to its crop", lambda: find_faces("large.jpg"))
-    call("the same, with a face of 130 pixels", lambda: find_faces("far.jpg"), 1)
+    call("the same, with a face of 130 pixels", lambda: find_faces("far.jpg"), 3)
+    large = ["large.jpg"] * 40
+    rate(
+        "40 JPEGs of 12 megapixels, one by one", len(large), lambda: list(map(find_faces, large)), 1
+    )
+    rate("the same, on all cores", len(large), lambda: list(find_in_all(large)), 1)
     inputs = RNG.normal(size=(512, 48, 48))
     call("`open`, sim", lambda: bitface.open("sim").close(), 3)
     with bitface.open("sim", passes=1) as board:

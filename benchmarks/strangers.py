@@ -32,14 +32,17 @@ def measure(title, people, galleries, **options):
 def main(orl: Path, groups: Path, lfw: Path | None = None, model: str = "default"):
     """GROUPS holds aligned crops, in a folder `<group>-<name>` for each person."""
     heading(
-        "People", "Enrolled", "Photos each", "Named right, %", "Strangers named, %", "Refused, %"
+        "People", "Enrolled", "Photos, up to", "Named right, %", "Strangers named, %", "Refused, %"
     )
     measure("ORL", pictures.by_person(orl), [(1, 1), (1, 3), (3, 3), (20, 1), (20, 3)], model=model)
     for group, people in by_group(groups).items():
         measure(f"UTKFace, {group}", people, [(1, 1), (20, 1)], model=model, aligned=True)
     if lfw:
         measure(
-            "LFW", pictures.by_person(lfw), [(1, 1), (20, 3), (1000, 1), (1000, 3)], model=model
+            "LFW",
+            pictures.by_person(lfw),
+            [(1, 1), (20, 3), (400, 3), (1000, 1), (1000, 3)],
+            model=model,
         )
 
 

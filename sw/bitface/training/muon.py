@@ -9,6 +9,9 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+_NEGLIGIBLE = 1e-15
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,6 +28,8 @@ class Muon(torch.optim.Optimizer):
             for weight in group["params"]:
                 mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
                 mean.lerp_(weight.grad, 1 - group["momentum"])
+                # A fixed weight's would decay to a denormal, which some CPUs are slow to multiply.
+                mean.copy_(F.hardshrink(mean, _NEGLIGIBLE))
                 update = _orthogonal(weight.grad.lerp(mean, group["momentum"]).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.view_as(weight), alpha=group["lr"])

@@ -103,7 +103,8 @@ def train(
             "faces": faces.fingerprint,
             "layers": architecture.to_dict(),
             "settings": dataclasses.asdict(recipe),
-        } | ({"--init": start.identity} if start else {})
+            "--init": start and start.identity,
+        }
         if saved.exists():
             checkpoint.restore(saved, trainer, run)
             note(f"resuming at step {trainer.done} of {trainer.steps}")
