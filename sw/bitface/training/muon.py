@@ -38,6 +38,8 @@ class Muon(torch.optim.Optimizer):
 def _orthogonal(matrix: Tensor) -> Tensor:
     """The nearest matrix with equal singular values, at a root mean square of 1."""
     matrix = matrix / matrix.norm().clamp(min=1e-20)
-    values, vectors = torch.linalg.eigh(matrix @ matrix.T)
-    matrix = (vectors * (values.clamp(min=0) + 1e-6).rsqrt()) @ vectors.T @ matrix
+    # With few free weights, most rows are nearly zero: too wide a range for float32 to converge.
+    values, vectors = torch.linalg.eigh((matrix @ matrix.T).double())
+    whitening = (vectors * (values.clamp(min=0) + 1e-6).rsqrt()) @ vectors.T
+    matrix = whitening.to(matrix.dtype) @ matrix
     return matrix / matrix.square().mean().sqrt().clamp(min=1e-20)
