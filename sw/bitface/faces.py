@@ -1,5 +1,6 @@
 """Finding the faces in a picture, with dlib's HOG detector and five-point landmarks."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from . import pictures
 from .alignment import Placement
 from .crops import SIDE, WHOLE, Crop
 from .errors import NoFaceError, PictureError
+from .files import cache_folder, write_atomically
 
 _DECODED_SIDE = 2000
 _SEARCH_SIDES = (480, 1400, 4000)
@@ -138,4 +140,16 @@ def _dlib() -> tuple[Any, Any]:
     landmarks = distribution("face_recognition_models").locate_file(
         "face_recognition_models/models/shape_predictor_5_face_landmarks.dat"
     )
-    return dlib.get_frontal_face_detector(), dlib.shape_predictor(str(landmarks))
+    return _detector(dlib), dlib.shape_predictor(str(landmarks))
+
+
+def _detector(dlib: Any) -> Any:
+    """dlib takes half a second to unpack its detector, and 2 ms to read a saved one."""
+    saved = cache_folder() / f"detector-{dlib.__version__}"
+    with contextlib.suppress(RuntimeError):  # Not there yet.
+        return dlib.fhog_object_detector(str(saved))
+    detector = dlib.get_frontal_face_detector()
+    with contextlib.suppress(OSError):  # A real board needs no cache, so it may be read-only.
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(saved, detector.__getstate__()[0])
+    return detector

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -94,3 +96,18 @@ def test_a_bystander_does_not_replace_a_main_face_that_is_hard_to_detect(photos,
     monkeypatch.setattr(faces, "_search", doubting)
     wall = scene((480, 300), (photos["s5"][0], 2, 170, 30), (photos["s6"][0], 1, 0, 0))
     assert find_faces(wall)[0].box.left > 150
+
+
+def test_the_saved_detector_finds_the_same_and_is_not_needed(photos, monkeypatch):
+    def crop(cache):
+        monkeypatch.setenv("BITFACE_CACHE", cache)
+        faces._dlib.cache_clear()
+        return find_faces(photos["s5"][0])[0].crop.tobytes()
+
+    fresh = crop("cache")
+    (saved,) = Path("cache").iterdir()
+    whole, written = saved.read_bytes(), saved.stat().st_ino
+    assert crop("cache") == fresh and saved.stat().st_ino == written
+    saved.write_bytes(whole[:999])
+    assert crop("cache") == fresh and saved.read_bytes() == whole
+    assert crop(str(saved / "cannot be made")) == fresh

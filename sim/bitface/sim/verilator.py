@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import platformdirs
-
 from .. import errors
 from ..errors import BitfaceError
+from ..files import cache_folder
 
 QUIET = [
     f"-Wno-{warning}"
@@ -68,9 +67,7 @@ def cached(
     digest = hashlib.sha256(repr((settings, version("amaranth"), sys.platform)).encode())
     for file in [Path(__file__), *files]:
         digest.update(file.read_bytes())
-    root = Path(
-        os.environ.get("BITFACE_CACHE") or platformdirs.user_cache_dir("bitface")
-    ).absolute()
+    root = cache_folder()
     folder = root / f"{name}-{digest.hexdigest()[:16]}"
     if not folder.exists():
         root.mkdir(parents=True, exist_ok=True)
