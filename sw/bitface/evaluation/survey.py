@@ -73,7 +73,7 @@ class Survey:
 
     def measure(self, board: Board, enrolled: int, photos: int) -> Results:
         calibration = board.model.calibration
-        enrol = calibration and calibrated(calibration, board.stranger_rate)
+        enrol = calibrated(calibration, board.stranger_rate) if calibration else None
         return self.score(self.templates(board), enrol, enrolled, photos)
 
     def templates(self, board: Board) -> dict[str, Floats]:
