@@ -82,7 +82,7 @@ def test_no_permission_says_which_group_to_join(monkeypatch):
 
 def newer(heard):
     replies = (
-        bytes([protocol.Status.INFO.value, request[1], 0, 0, 0, 0, 2])
+        bytes([protocol.Status.INFO.value, request[1], 0, 0, 0, 0, 99])
         for request in protocol.Deframer().feed(heard)
     )
     return b"".join(map(protocol.frame, replies))
@@ -94,7 +94,7 @@ def newer(heard):
         (lambda _: b"", r"no answer.*bitface flash.*--baud"),
         (lambda _: b"\xf8\xc0\x00", r"check the cable; --baud \(3000000 now\)"),
         (lambda heard: heard, "check the cable"),
-        (newer, r"speaks protocol 2.*bitface flash"),
+        (newer, r"speaks protocol 99.*bitface flash"),
     ],
     ids=["silence", "wrong baud rate", "loopback", "other version"],
 )
