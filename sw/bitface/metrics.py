@@ -30,7 +30,7 @@ def roc(genuine: Floats, impostor: Floats) -> tuple[Floats, Floats, Floats]:
     thresholds = np.append(np.unique(genuine[np.isfinite(genuine)]), np.inf)
 
     def accepted(scores: Floats) -> Floats:
-        return 1 - np.searchsorted(np.sort(scores), thresholds) / len(scores)
+        return (len(scores) - np.searchsorted(np.sort(scores), thresholds)) / len(scores)
 
     return thresholds, accepted(impostor), accepted(genuine)
 

@@ -51,11 +51,11 @@ def test_a_shipped_model_is_a_true_folding_of_its_network(name):
     model = Model.load(name)
     x = torch.tensor(np.stack([model.window.pixels(crop, 48) for crop in sample_crops(6)]))[:, None]
     check_folding(network := decompile(model), model, x)
+    # Every floor magnifies any change, so even rounding the pixels moves the network's outputs.
+    exact = network(x).detach().flatten()
+    rounded = network(torch.tensor(model.quantise(x)) * model.input_scale).detach().flatten()
     with bitface.open("golden", model=model, passes=1) as board:
-        assert (
-            cosine(board.run(x).ravel(), network(x).detach().flatten())
-            > {"default": 0.97, "binary": 0.7}[name]
-        )
+        assert 1 - cosine(board.run(x).ravel(), exact) < 2 * (1 - cosine(rounded, exact))
 
 
 def test_a_wide_layer_may_have_a_dead_channel(x):
