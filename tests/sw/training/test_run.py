@@ -132,7 +132,7 @@ def test_a_teacher_is_a_network_or_a_table(cli, tiny, teacher, skipped):
 def test_fine_tuning_starts_from_the_shipped_model_and_keeps_its_accuracy(cli, people_folder):
     ran = cli(
         "train",
-        people_folder(13, slice(3)),
+        people_folder(13, slice(5)),
         "--init",
         "default",
         "--epochs",
@@ -147,7 +147,7 @@ def test_fine_tuning_starts_from_the_shipped_model_and_keeps_its_accuracy(cli, p
         cli("evaluate", later, "--json", "--model", name).records[0]
         for name in ("default", "m.safetensors")
     )
-    assert after["accuracy"] >= before["accuracy"] - 0.02  # Five of the 260 pairs.
+    assert after["accuracy"] >= before["accuracy"] - 0.01
     assert after["named_right"] > 0.7 and after["strangers_named"] < 0.01
 
 
