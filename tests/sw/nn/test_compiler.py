@@ -55,7 +55,7 @@ def test_a_shipped_model_is_a_true_folding_of_its_network(name):
     exact = network(x).detach().flatten()
     rounded = network(torch.tensor(model.quantise(x)) * model.input_scale).detach().flatten()
     with bitface.open("golden", model=model, passes=1) as board:
-        assert 1 - cosine(board.run(x).ravel(), exact) < 2 * (1 - cosine(rounded, exact))
+        assert 1 - cosine(board.run(x).ravel(), exact) < 1.5 * (1 - cosine(rounded, exact))
 
 
 def test_a_wide_layer_may_have_a_dead_channel(x):
