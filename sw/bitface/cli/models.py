@@ -18,6 +18,7 @@ def train(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Each holds <person>/<photo>.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     epochs: Annotated[int | None, Option(min=1, help="24, or 10 to fine-tune.")] = None,
+    rate: Annotated[float, Option(min=0.001, max=10, help="A factor on the learning rates.")] = 1,
     network: Annotated[
         str | None, Option(help="A description file, default, compact or binary.")
     ] = None,
@@ -53,6 +54,7 @@ def train(
         aligned=aligned,
         resume=resume,
         licence=licence,
+        rate=rate,
         seed=seed,
         **({"epochs": epochs} if epochs else {}),
     )

@@ -63,7 +63,7 @@ def train(
     aligned: bool = False,
     resume: bool = False,
     licence: str | None = None,
-    **settings: int,
+    **settings: float,
 ) -> None:
     """Train a model for `board` on `folder/<person>/<photo>`. `settings` change the `Recipe`.
 

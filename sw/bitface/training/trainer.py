@@ -56,6 +56,8 @@ class Recipe:
     weight_decay: float = 0.3
     float_rate: float = 0.01
     """Adam's, for the rest. The objective's own weights get a fifth of it."""
+    rate: float = 1
+    """A factor on both of those."""
     warm_up: float = 0.01
     hardening: tuple[float, float] | None = (0.35, 0.95)
     """The shares between which continuous weights become signs. Without, they always are."""
@@ -170,7 +172,7 @@ class Trainer:
     def _rate_factor(self, step: int) -> float:
         """Rising from the start through the warm-up, times falling to zero at the end."""
         warm_up = min(1, (step + 1) / (self.recipe.warm_up * self.steps + 1))
-        return warm_up * (1 - step / self.steps)
+        return self.recipe.rate * warm_up * (1 - step / self.steps)
 
     def _prepare_layers(self) -> None:
         recipe, progress = self.recipe, self.done / self.steps
