@@ -60,6 +60,13 @@ class Boot(wiring.Component):
         m.d.comb += [offered.valid.eq(self.host.valid), offered.payload.eq(self.host.payload)]
         m.d.comb += self.host.ready.eq(vacant)
 
+        # The flash hears a cycle late that its byte has gone, which it has the time for. Choosing
+        # between two takers in that same cycle would be the design's slowest path.
+        gone = Signal()
+        fresh = flash.bytes.valid & ~gone
+        m.d.comb += [self.core.bytes.valid.eq(fresh), flash.bytes.ready.eq(gone)]
+        m.d.sync += gone.eq(fresh & Mux(self.booting, vacant, self.core.bytes.ready))
+
         at_opcode = Signal(init=1)
         with m.If(self.host.valid & vacant):
             m.d.sync += at_opcode.eq(self.host.payload.last)
@@ -93,8 +100,7 @@ class Boot(wiring.Component):
                 m.d.comb += [
                     self.booting.eq(1),
                     flash.reading.eq(1),
-                    flash.bytes.ready.eq(vacant),
-                    offered.valid.eq(flash.bytes.valid),
+                    offered.valid.eq(fresh),
                     offered.payload.data.eq(flash.bytes.payload),
                 ]
                 with m.If(flash.intact | too_late):
