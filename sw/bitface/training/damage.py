@@ -71,11 +71,11 @@ def burnt_out(faces: Tensor) -> Tensor:
 
 
 def side_lit(faces: Tensor) -> Tensor:
-    """A hard shadow, whose edge is more often upright than not."""
+    """A shadow, hard or soft, whose edge is more often upright than not."""
     x, y = _axes(faces)
-    angle = torch.randn_like(_between(0, 1, faces)) * 0.6
+    angle = torch.randn_like(_between(0, 1, faces)) * 0.8
     across = (x * angle.cos() + y * angle.sin()) * _between(-1, 1, faces).sign()
-    lit = torch.sigmoid((across + _between(-0.4, 0.4, faces)) / _between(0.02, 0.25, faces))
+    lit = torch.sigmoid((across + _between(-0.4, 0.4, faces)) / _between(0.02, 0.35, faces))
     return faces * lit.lerp(torch.ones_like(lit), _between(0.03, 0.45, faces))
 
 
@@ -112,16 +112,17 @@ def in_dark_glasses(faces: Tensor) -> Tensor:
 
 
 def in_spectacles(faces: Tensor) -> Tensor:
-    """Two rims, round or square, and a bar through them. The eyes stay in view."""
+    """Two rims, round or square, and most often a bar through them. The eyes stay in view."""
     x, y = _axes(faces)
     centre, wide, tall = (
         _between(*each, faces) for each in ((-0.24, -0.08), (0.3, 0.45), (0.17, 0.33))
     )
-    power, thickness = _between(2, 10, faces), _between(0.02, 0.08, faces)
-    across, down = (x.abs() - 0.45) / wide, (y - centre) / tall
+    power, thickness = 2 * 5 ** _between(0, 1, faces) ** 2, _between(0.02, 0.08, faces)
+    across, down = (x.abs() - _between(0.42, 0.54, faces)) / wide, (y - centre) / tall
     reach = (across.abs() ** power + down.abs() ** power) ** (1 / power)
     to_rim = (reach - 1).abs() * tall
-    to_bar = torch.where(reach > 1, (y - centre + tall * _between(0, 0.9, faces)).abs(), 1)
+    has_bar = (reach > 1) & (_between(0, 1, faces) < 0.7)
+    to_bar = torch.where(has_bar, (y - centre + tall * _between(0, 0.9, faces)).abs(), 1)
     opacity = torch.sigmoid((thickness - torch.minimum(to_rim, to_bar)) * 80)
     return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 4, opacity)
 
