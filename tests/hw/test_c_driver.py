@@ -318,6 +318,7 @@ def test_the_rule_is_pythons_with_its_cohort_doubt_rivals_and_ties(enrolled):
         bars=bars.tolist(),
         bars_of_several=(bars + np.array([[0.3], [0.04]])).tolist(),
         usual_spread=0.07,
+        pooling_gain=0.05,
         rivals_share=0.125,
         cohort=Cohort(rng.integers(-100, 100, (64, 32)).astype(np.int8)),
         limits=Limits(to_name=400.0, to_enrol=450.0, ordinary=1000.0),

@@ -94,6 +94,16 @@ def test_only_varied_pictures_earn_a_lower_bar(cosine, bar, count):
         assert index.search(AXES[:1]).threshold == pytest.approx([bar], abs=1e-5)
 
 
+@pytest.mark.parametrize(("cosine", "gain"), [(1, 0), (0.9, 0.025), (0.8, 0.05), (0.6, 0)])
+def test_pictures_from_one_camera_need_a_higher_bar_than_one_of_them(cosine, gain):
+    calibration = replace(WITH_COHORT, pooling_gain=0.05, usual_spread=0.4)
+    pictures = cosine**0.5 * AXES[0] + (1 - cosine) ** 0.5 * AXES[1:4]
+    alone = Index("aaa", pictures, calibration)
+    among_others = Index("aaabcdefg", [*pictures, *AXES[4:10]], calibration)
+    for index in (alone, among_others):
+        assert index.search(AXES[:1]).threshold == pytest.approx([0.6 + gain], abs=1e-5)
+
+
 def test_a_poor_picture_is_no_variety():
     lower = [[0.4, 0.5, 0.6], [0.2, 0.3, 0.4]]
     calibration = replace(CALIBRATION, bars_of_several=lower, limits=Limits(to_enrol=0.4))

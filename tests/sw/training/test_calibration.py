@@ -54,8 +54,16 @@ def test_damage_that_makes_faces_alike_raises_the_bar():
 def test_a_few_people_under_two_names_do_not_set_the_bar():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 100)
     crowd = everybody.copy()
-    crowd[:8] = crowd[8:16]  # That is 0.16% of the pairs, and the crowd may have 0.075%.
+    crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.15%.
     assert calibrate(everybody[:24], None, [[bars.People(crowd)]]).bar(1, 0.003) < 0.6
+
+
+def test_people_with_one_photo_are_strangers_to_those_with_several():
+    rng = np.random.default_rng(0)
+    several = list(population(rng, np.zeros((1, 64)), 60))
+    look_alikes = [unit(own[:1] + 0.15 * rng.normal(size=64)) for own in several]
+    alone, beside = (calibrate(people, None) for people in (several, several + look_alikes))
+    assert beside.bar(20, 0.003, several=True) > alone.bar(20, 0.003, several=True) + 0.1
 
 
 def test_the_usual_spread_is_that_between_a_persons_photos():

@@ -63,6 +63,15 @@ def test_a_template_that_cannot_tell_two_people_apart_is_best_short():
     assert loss(between) < loss(F.normalize(between) * 16**0.5)
 
 
+def test_a_factor_scales_every_rate():
+    def rates(factor):
+        recipe = Recipe(1, rate=factor)
+        trainer = Trainer(build(TINY), TINY.side, patterns(), recipe, torch.device("cpu"))
+        return np.array([group["lr"] for each in trainer.optimisers for group in each.param_groups])
+
+    assert rates(0.5) == pytest.approx(rates(1) / 2) and rates(1).all()
+
+
 def test_the_rates_warm_up_and_fall_to_zero_wherever_a_run_is_taken_up():
     unbroken, resumed = new_trainer(patterns(), 2), new_trainer(patterns(), 2)
     rates = []

@@ -37,6 +37,9 @@ class Calibration:
     usual_spread: float = 1.0
     """The median spread of the people on whom those were measured. A person's *spread* is 1 less
     the mean cosine between their pictures."""
+    pooling_gain: float = 0.0
+    """So much higher does a stranger score against several pictures from the stranger's own camera
+    than against one: pooling takes out their noise, and leaves what the camera gives every face."""
     rivals_share: float = 0.1
     """So much of each rival's score is added to the bar."""
     cohort: Cohort | None = None
@@ -62,11 +65,13 @@ class Calibration:
     def own_bars(self, enrolled: int, rate: float, spreads: Floats) -> Floats:
         """The bars of people whose pictures have these `spreads`.
 
-        Pictures that are all alike share a camera and a light, as a stranger's may, so they count
-        as one. The more they differ, the nearer the bar is to that of several.
+        Copies count as one picture. Pictures that differ a little may share a camera with a
+        stranger's, and need the `pooling_gain` on top, unless rivals show it. The more they differ
+        beyond that, the nearer the bar is to that of several.
         """
-        ends = self.bar(enrolled, rate), self.bar(enrolled, rate, several=True)
-        bars: Floats = np.interp(spreads / self.usual_spread, (_ALIKE, 1), ends)
+        one, several = self.bar(enrolled, rate), self.bar(enrolled, rate, several=True)
+        alike = one + self.pooling_gain if enrolled == 1 else one
+        bars: Floats = np.interp(spreads / self.usual_spread, (0, _ALIKE, 1), (one, alike, several))
         return bars
 
 

@@ -26,7 +26,9 @@ SEVERAL = 3
 
 _GROUP_SHARE = 0.2
 """So many of the people, those most like one of them, stand for a group."""
-_DAMAGE_MARGIN = 0.25
+_GROUP_MARGIN = 2
+"""A group may have this many times the rate."""
+_DAMAGE_MARGIN = 0.5
 """A damaged crowd may have this share of the rate: the network has learnt these kinds of damage,
 and will meet others."""
 _FEWEST_STRANGERS, _MOST_STRANGERS = 20, 100
@@ -65,7 +67,7 @@ def measure(
     several = [own for own in everybody.photos if len(_fit(own, rule)) >= SEVERAL]
     if len(several) < SIZES[1] + _FEWEST_STRANGERS:
         return rule
-    door = _Door(People(several), rule, SEVERAL, rng)
+    door = _Door(everybody, rule, SEVERAL, rng)
     usual = np.median([_spread(_fit(own, rule)[:SEVERAL]) for own in several])
     of_several = [
         _highest([*_of_wide_crowds(door, size), np.array(row) - _MOST_RELIEF])
@@ -104,7 +106,7 @@ def _of_one(
 def _of_wide_crowds(door: "_Door", size: int) -> list[Floats]:
     """The bars that everybody needs, and that one group does."""
     one_group = door.among_alike(size, door.strangers.directions, _GROUP_SHARE)
-    return [_bars(door.at_random(size)), _bars(one_group)]
+    return [_bars(door.at_random(size)), _bars(one_group, _GROUP_MARGIN)]
 
 
 def _highest(bars: Sequence[Floats]) -> list[float]:

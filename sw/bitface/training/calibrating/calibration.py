@@ -40,8 +40,11 @@ _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
 _DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask)
-_RIVALS_SHARE = 0.125
+_RIVALS_SHARE = 0.14
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
+
+_POOLING_GAIN = 0.05
+"""Held-out people have no sets from one camera, so this is from ORL and its damaged copies."""
 
 _SHARES_BELOW = Limits(to_name=0.01, to_enrol=0.05, ordinary=0.4)
 """So many of the held-out faces lie below each limit."""
@@ -83,7 +86,10 @@ def measured(embed: Embed, corpus: Corpus, *, doubts: bool = True) -> Calibratio
     everybody = bars.People(photos, _thumbnails(corpus.crops[[own[0] for own in people]]))
 
     cohort = _cohort(embed, corpus, _COHORT_DAMAGED_SHARE if doubts else 0, rng)
-    rule, damaged = Calibration(len(people), rivals_share=_RIVALS_SHARE, cohort=cohort), []
+    rule = Calibration(
+        len(people), pooling_gain=_POOLING_GAIN, rivals_share=_RIVALS_SHARE, cohort=cohort
+    )
+    damaged = []
     if doubts:
         limits = np.quantile(confidence(np.concatenate(photos)), dataclasses.astuple(_SHARES_BELOW))
         rule = dataclasses.replace(rule, limits=_limits(limits))
