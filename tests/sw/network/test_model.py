@@ -14,6 +14,9 @@ from bitface.network import model_file
 from bitface.network.host import Step
 from bitface.network.model import Thresholds
 from bitface.recognition.profile import FaceProfile
+from bitface.recognition.rule.calibration import Calibration
+from bitface.recognition.rule.confidence import Limits
+from bitface.vision.crops import FACE
 from helpers import ROOT, tiny_face_model
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -28,6 +31,21 @@ def test_a_model_survives_its_file():
     assert FaceProfile.of(loaded).calibration.floor == FaceProfile.of(made).calibration.floor
     assert (loaded.layers[1].weight == made.layers[1].weight).all()
     assert loaded.identity != tiny_face_model(1).identity
+
+
+def test_the_rule_survives_a_models_file():
+    rule = Calibration(
+        people=100,
+        sizes=[1, 2],
+        bars=[[0.1, 0.2, 0.3]] * 2,
+        bars_of_several=[[0.0, 0.1, 0.2]] * 2,
+        usual_spread=0.4,
+        pooling_gain=0.05,
+        rivals_share=0.14,
+        limits=Limits(0.3, 0.4, 0.5),
+    )
+    FaceProfile(FACE, rule).attach(tiny_face_model()).save("m.safetensors")
+    assert FaceProfile.of(Model.load("m.safetensors")).calibration == rule
 
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])

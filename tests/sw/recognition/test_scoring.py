@@ -96,7 +96,9 @@ def test_only_varied_pictures_earn_a_lower_bar(cosine, bar, count):
 
 @pytest.mark.parametrize(("cosine", "gain"), [(1, 0), (0.9, 0.025), (0.8, 0.05), (0.6, 0)])
 def test_pictures_from_one_camera_need_a_higher_bar_than_one_of_them(cosine, gain):
-    calibration = replace(WITH_COHORT, pooling_gain=0.05, usual_spread=0.4)
+    calibration = replace(
+        WITH_COHORT, bars_of_several=WITH_COHORT.bars, pooling_gain=0.05, usual_spread=0.4
+    )
     pictures = cosine**0.5 * AXES[0] + (1 - cosine) ** 0.5 * AXES[1:4]
     alone = Index("aaa", pictures, calibration)
     among_others = Index("aaabcdefg", [*pictures, *AXES[4:10]], calibration)

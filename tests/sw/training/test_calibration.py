@@ -62,8 +62,15 @@ def test_people_with_one_photo_are_strangers_to_those_with_several():
     rng = np.random.default_rng(0)
     several = list(population(rng, np.zeros((1, 64)), 60))
     look_alikes = [unit(own[:1] + 0.15 * rng.normal(size=64)) for own in several]
-    alone, beside = (calibrate(people, None) for people in (several, several + look_alikes))
-    assert beside.bar(20, 0.003, several=True) > alone.bar(20, 0.003, several=True) + 0.1
+    calibration = calibrate(several + look_alikes, None)
+    assert calibration.bar(20, 0.003, several=True) > calibration.bar(20, 0.003) - 0.05
+
+
+def test_with_one_photo_of_everybody_any_pictures_that_differ_count_as_one_cameras():
+    everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 24)[:, :1]
+    calibration = bars.measure(bars.People(everybody), (), Calibration(24, pooling_gain=0.05))
+    own = calibration.own_bars(1, 0.003, np.array([0, 0.15, 0.5]))
+    assert own - calibration.bar(1, 0.003) == pytest.approx([0, 0.05, 0.05])
 
 
 def test_the_usual_spread_is_that_between_a_persons_photos():
@@ -103,6 +110,7 @@ def test_a_corpus_gives_all_that_the_rule_needs():
     assert calibration.limits.to_name < calibration.limits.to_enrol < calibration.limits.ordinary
     assert calibration.sizes[-1] == 20 and calibration.bars != calibration.bars_of_several != []
     assert len(calibration.cohort.centres) > 10 and calibration.warning is None
+    assert calibration.pooling_gain > 0
 
 
 def test_with_few_people_a_model_keeps_its_parents_rule_and_gets_limits_of_its_own():

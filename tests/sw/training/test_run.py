@@ -59,6 +59,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(cli, tiny, monkeypatch):
         assert cli(*tiny, "--epochs", 3).status != 0
     assert "add --resume" in cli(*tiny, "--epochs", 3).err
     assert "other settings" in cli(*tiny, "--epochs", 4, "--resume").err
+    assert "other settings" in cli(*tiny, "--epochs", 3, "--rate", 0.5, "--resume").err
     assert "resuming at step 16 of 24" in cli(*tiny, "--epochs", 3, "--resume").err
     assert Model.load("m.safetensors").identity == unbroken
 

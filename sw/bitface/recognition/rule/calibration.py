@@ -66,12 +66,14 @@ class Calibration:
         """The bars of people whose pictures have these `spreads`.
 
         Copies count as one picture. Pictures that differ a little may share a camera with a
-        stranger's, and need the `pooling_gain` on top, unless rivals show it. The more they differ
-        beyond that, the nearer the bar is to that of several.
+        stranger's, and need the `pooling_gain` on top. Only the bar for one enrolled gets it: in a
+        larger gallery, it comes with the rivals' scores. The more the pictures differ beyond that,
+        the nearer the bar is to that of several, if that was measured.
         """
-        one, several = self.bar(enrolled, rate), self.bar(enrolled, rate, several=True)
+        one = self.bar(enrolled, rate)
         alike = one + self.pooling_gain if enrolled == 1 else one
-        bars: Floats = np.interp(spreads / self.usual_spread, (0, _ALIKE, 1), (one, alike, several))
+        varied = self.bar(enrolled, rate, several=True) if self.bars_of_several else alike
+        bars: Floats = np.interp(spreads / self.usual_spread, (0, _ALIKE, 1), (one, alike, varied))
         return bars
 
 

@@ -66,7 +66,8 @@ def measure(
 
     several = [own for own in everybody.photos if len(_fit(own, rule)) >= SEVERAL]
     if len(several) < SIZES[1] + _FEWEST_STRANGERS:
-        return rule
+        # Nothing shows what varied pictures are, so any that differ count as one camera's.
+        return dataclasses.replace(rule, usual_spread=_LEAST_SPREAD)
     door = _Door(everybody, rule, SEVERAL, rng)
     usual = np.median([_spread(_fit(own, rule)[:SEVERAL]) for own in several])
     of_several = [
