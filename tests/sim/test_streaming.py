@@ -97,6 +97,16 @@ def test_a_dense_first_layer_of_bytes_and_three_bit_weights_does_not_overflow():
         assert (rtl.run(white) == golden.run(white)).all()
 
 
+@pytest.mark.parametrize("bits", [1, 3, 8])
+def test_the_channels_that_fill_a_word_stay_silent_on_a_bright_signed_picture(bits):
+    layers = LayerSpec("dense", 5), LayerSpec("dense", 10, planes=4, squash=None)
+    picture = InputSpec(MapShape(4, 9, 8), bits, signed=True)
+    model = random_model(Architecture(picture, layers), 0)
+    white = np.full(picture.shape, picture.range[1])
+    with bitface.open("sim", model=model) as rtl, bitface.open("golden", model=model) as golden:
+        assert (rtl.run(white) == golden.run(white)).all()
+
+
 @pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 600), marks=pytest.mark.slow)])
 def test_random_networks_give_the_golden_outputs(seeds):
     transport = Watched(SimulatedBoard.of(GEOMETRY))

@@ -184,8 +184,9 @@ class Encoded:
         planes = self.geometry.shape.planes
         shifts = self.first_shift - planes * np.arange(self.slices)[:, None] + self.weight_planes
         excess: Integers = (quads.excess(self._negative, planes)[:, None] << shifts).sum((1, 2))
-        if self.stage.pixels:  # The host has taken `low` from each of the real pixels.
-            excess[: len(self.layer.weight)] -= low * self.layer.weight.sum((1, 2, 3), np.int64)
+        if self.stage.pixels:
+            # The host has taken `low` from each real pixel. To a spare channel, all lanes are such.
+            excess -= low * self._filled(self.layer.weight.sum((1, 2, 3), np.int64), weights)
         return excess
 
     @cached_property
