@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _NEGLIGIBLE = 1e-15
+_RIDGE = 1e-6
 
 
 class Muon(torch.optim.Optimizer):
@@ -38,8 +39,10 @@ class Muon(torch.optim.Optimizer):
 def _orthogonal(matrix: Tensor) -> Tensor:
     """The nearest matrix with equal singular values, at a root mean square of 1."""
     matrix = matrix / matrix.norm().clamp(min=1e-20)
-    # With few free weights, most rows are nearly zero: too wide a range for float32 to converge.
-    values, vectors = torch.linalg.eigh((matrix @ matrix.T).double())
-    whitening = (vectors * (values.clamp(min=0) + 1e-6).rsqrt()) @ vectors.T
+    # With few free weights, most rows are nearly zero. Over so wide a range, `eigh` converges only
+    # in double precision, and with the ridge added before it.
+    ridge = _RIDGE * torch.eye(len(matrix), dtype=torch.double, device=matrix.device)
+    values, vectors = torch.linalg.eigh((matrix @ matrix.T).double() + ridge)
+    whitening = (vectors * values.clamp(min=_RIDGE).rsqrt()) @ vectors.T
     matrix = whitening.to(matrix.dtype) @ matrix
     return matrix / matrix.square().mean().sqrt().clamp(min=1e-20)
