@@ -132,6 +132,13 @@ def masked(shot, strength):
     return np.where(worn, 200 + 12 * np.sin(shot.y * 1.3) - aside, shot.grey)
 
 
+def in_a_black_mask(shot, strength):
+    """Plain cloth from cheek to cheek, over the nose's tip or its bridge."""
+    aside = abs(shot.x - 31.5)
+    worn = (shot.y > 54 - 5 * strength + aside**2 / 120) & (aside < 27)
+    return np.where(worn, shot.rng.normal(25, 3, shot.grey.shape), shot.grey)
+
+
 def in_dark_glasses(shot, strength):
     """Square lenses in a frame, tinted or black."""
     aside = abs(shot.x - 31.5)
@@ -146,6 +153,25 @@ def in_spectacles(shot, strength):
     outside = np.maximum(abs(aside - 12) - 9.5, abs(shot.y - 35) - 6)
     bridge = (aside < 3) & (abs(shot.y - 31) < 1.2)
     return np.where(bridge | (abs(outside) < 0.7 * strength), 15, shot.grey)
+
+
+def in_round_spectacles(shot, strength):
+    """Large rings of wire, fine or less so."""
+    aside = abs(shot.x - 31.5)
+    to_rim = abs(np.hypot(aside - 12, shot.y - 35) - 9)
+    bridge = (aside < 3) & (abs(shot.y - 33) < 0.6)
+    return np.where(bridge | (to_rim < 0.5 * strength), 20, shot.grey)
+
+
+def under_a_cap(shot, strength):
+    """Its peak hides the forehead, or the eyebrows too, and shades the eyes."""
+    shaded = shot.grey * np.interp(shot.y, (26, 42), (0.5, 1))
+    return np.where(shot.y < 22 + 4 * strength, 40, shaded)
+
+
+def behind_blinds(shot, strength):
+    """Stripes of shadow across the face."""
+    return shot.grey * (1 - 0.2 * strength * (np.sin(shot.y * 0.7) > 0))
 
 
 def burnt_out(shot, strength):

@@ -21,8 +21,12 @@ IN_CROWDS = (
     damage.dark,
     damage.side_lit,
     damage.masked,
+    damage.in_a_black_mask,
     damage.in_dark_glasses,
     damage.in_spectacles,
+    damage.in_round_spectacles,
+    damage.under_a_cap,
+    damage.behind_blinds,
 )
 STILL_NAMED = (damage.side_lit, damage.burnt_out, damage.tightly_cropped)
 STRENGTHS = {1: "mild", 2: "harsh"}

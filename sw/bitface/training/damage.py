@@ -127,6 +127,15 @@ def in_spectacles(faces: Tensor) -> Tensor:
     return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 4, opacity)
 
 
+def in_large_rings(faces: Tensor) -> Tensor:
+    """Not one of `KINDS`: thin, round spectacles, taller than any that training shows."""
+    x, y = _axes(faces)
+    reach = torch.hypot(x.abs() - _between(0.44, 0.54, faces), y - _between(-0.2, -0.08, faces))
+    to_rim = (reach - _between(0.3, 0.42, faces)).abs()
+    opacity = torch.sigmoid((_between(0.02, 0.06, faces) - to_rim) * 80)
+    return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 4, opacity)
+
+
 def patched(faces: Tensor) -> Tensor:
     """A hand, a hat or a scarf, anywhere."""
     across, down = (

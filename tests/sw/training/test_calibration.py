@@ -54,7 +54,7 @@ def test_damage_that_makes_faces_alike_raises_the_bar():
 def test_a_few_people_under_two_names_do_not_set_the_bar():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 100)
     crowd = everybody.copy()
-    crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.15%.
+    crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.075%.
     assert calibrate(everybody[:24], None, [[bars.People(crowd)]]).bar(1, 0.003) < 0.6
 
 

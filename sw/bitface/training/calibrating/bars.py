@@ -28,7 +28,7 @@ _GROUP_SHARE = 0.2
 """So many of the people, those most like one of them, stand for a group."""
 _GROUP_MARGIN = 2
 """A group may have this many times the rate."""
-_DAMAGE_MARGIN = 0.5
+_DAMAGE_MARGIN = 0.25
 """A damaged crowd may have this share of the rate: the network has learnt these kinds of damage,
 and will meet others."""
 _FEWEST_STRANGERS, _MOST_STRANGERS = 20, 100

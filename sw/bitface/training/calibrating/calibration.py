@@ -39,7 +39,7 @@ _MOST_PEOPLE = 3000
 _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
-_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask)
+_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask, damage.in_large_rings)
 _RIVALS_SHARE = 0.14
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
 
