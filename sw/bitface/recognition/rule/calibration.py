@@ -36,7 +36,7 @@ class Calibration:
     """As `bars`, for a person enrolled from varied pictures. It may end at a smaller size."""
     usual_spread: float = 1.0
     """The median spread of the people on whom those were measured. A person's *spread* is 1 less
-    the mean cosine between their pictures."""
+    the mean cosine between their pictures. With no `bars_of_several`, it is next to nothing."""
     pooling_gain: float = 0.0
     """So much higher does a stranger score against several pictures from the stranger's own camera
     than against one: pooling takes out their noise, and leaves what the camera gives every face."""
