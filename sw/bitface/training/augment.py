@@ -8,14 +8,23 @@ from bitface.vision.crops import SIDE, Window
 
 from .damage import damage
 
-_TURN, _ZOOM, _SHIFT = 0.06, 0.05, 0.035  # Radians, share of the size, half crops.
-_LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.3, 0.3, 0.7, 0.012
+CROWD = 8
+"""So many faces get the very same damage, as from one camera."""
+_TURN, _ZOOM, _SHIFT = 0.03, 0.025, 0.018  # Radians, share of the size, half crops.
+_LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.2, 0.15, 0.4, 0.012
 
 
-def augment(crops: Tensor, window: Window, side: int, damaged_share: float = 0) -> Tensor:
+def unlucky_crowds(count: int, share: float) -> Tensor:
+    """Rows of places in a batch of `count` faces: about that `share` of them, none twice."""
+    size = min(CROWD, count)
+    crowds = torch.arange(count // size * size).view(-1, size)
+    return crowds[torch.rand(len(crowds)) < share]
+
+
+def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     """Mirror, move and relight `crops` (N x 64 x 64 bytes); standardise to N x 1 x side x side.
 
-    About `damaged_share` of the faces are damaged harshly as well.
+    The faces in each row of `crowds` are damaged harshly as well, all in the same way.
     """
     count, device = len(crops), crops.device
 
@@ -43,8 +52,7 @@ def augment(crops: Tensor, window: Window, side: int, damaged_share: float = 0) 
     blurred = smooth @ faces @ smooth.T
     faces = faces.lerp(blurred, each(uniform(_BLUR).relu()))
     faces = faces + torch.randn_like(faces) * each(uniform(_NOISE).relu())
-    unlucky = torch.rand(count, device=device) < damaged_share
-    faces[unlucky] = damage(faces[unlucky])
+    faces[crowds, 0] = damage(faces[crowds, 0])
 
     if side != size:
         faces = F.interpolate(faces, side, mode="bilinear", antialias=True)

@@ -15,10 +15,14 @@ Kind: TypeAlias = Callable[[Tensor], Tensor]
 
 _SECOND_KIND = 0.25
 """The share of damaged faces that are damaged twice."""
+_WAVES = 4
 
 
 def damage(faces: Tensor) -> Tensor:
-    """Each face with a random kind of damage, or two, as an 8-bit camera would store it."""
+    """Each face with a random kind of damage, or two, as an 8-bit camera would store it.
+
+    Like each kind, it draws once for all channels: several faces, as channels, are damaged alike.
+    """
     faces = faces.clone()
     for share in (1, _SECOND_KIND):
         kinds = (torch.rand(len(faces), device=faces.device) / share * len(KINDS)).long()
@@ -51,6 +55,23 @@ def _grain(faces: Tensor, most: float) -> Tensor:
     return grain / grain.std((2, 3), keepdim=True) * _between(0, most, faces)
 
 
+def _pattern(faces: Tensor) -> Tensor:
+    """Waves or blotches, of any size and slant, between about -1 and 1.
+
+    Most lie level or upright, and half are the same on both sides, like the things people wear.
+    """
+    x, y = _axes(faces)
+    x = torch.where(_between(0, 1, faces) < 0.5, x.abs(), x)
+    frequency, scatter = 2 * 15 ** _between(0, 1, faces), _between(0, 1.5, faces) ** 2
+    slant = (_between(0, 1.5, faces).floor() + _between(-1, 1, faces) ** 5) * torch.pi / 2
+    pattern = torch.zeros(())
+    for _ in range(_WAVES):
+        angle = slant + scatter * _between(-1, 1, faces)
+        along = (x * angle.sin() + y * angle.cos()) * (1 + scatter * _between(-0.2, 0.2, faces))
+        pattern = pattern + torch.sin(along * frequency + _between(0, 2 * torch.pi, faces))
+    return pattern / pattern.std((2, 3), keepdim=True).clamp(min=0.1) / 2
+
+
 def soft(faces: Tensor) -> Tensor:
     """Out of focus, with grain that hides it from a test of sharpness."""
     return _blurred(faces, _between(0.04, 0.2, faces)) + _grain(faces, 0.04)
@@ -77,6 +98,33 @@ def side_lit(faces: Tensor) -> Tensor:
     across = (x * angle.cos() + y * angle.sin()) * _between(-1, 1, faces).sign()
     lit = torch.sigmoid((across + _between(-0.4, 0.4, faces)) / _between(0.02, 0.35, faces))
     return faces * lit.lerp(torch.ones_like(lit), _between(0.03, 0.45, faces))
+
+
+def dappled(faces: Tensor) -> Tensor:
+    """Light that has come through leaves, slats or a grille."""
+    lit = torch.sigmoid((_pattern(faces) + _between(-0.4, 0.4, faces)) / _between(0.02, 0.3, faces))
+    return faces * lit.lerp(torch.ones_like(lit), _between(0.3, 0.85, faces))
+
+
+def lined(faces: Tensor) -> Tensor:
+    """Hair, wire or paint, in lines over some or all of the face."""
+    _, y = _axes(faces)
+    pattern = _pattern(faces)
+    steepness = torch.hypot(*torch.gradient(pattern, dim=(2, 3))).clamp(min=1e-3)
+    pixels_away = (pattern - _between(-0.6, 0.6, faces)).abs() / steepness
+    opacity = torch.sigmoid((_between(0.1, 1.2, faces) - pixels_away) * 4)
+    opacity = opacity * ((y - _between(-1, 1, faces)).abs() < _between(0.3, 1.2, faces))
+    return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 3, opacity)
+
+
+def under_a_brim(faces: Tensor) -> Tensor:
+    """A hat, a hood or a fringe, with a shadow below its edge."""
+    x, y = _axes(faces)
+    below = y - _between(-0.9, -0.3, faces) - _between(-0.2, 0.5, faces) * x**2
+    below = below - _between(-0.15, 0.15, faces) * x
+    shadow = _between(0, 0.8, faces) * (-below.relu() / _between(0.1, 0.8, faces)).exp()
+    cloth = _between(0, 1, faces) ** 2 + _grain(faces, 0.04)
+    return cloth.lerp(faces * (1 - shadow), torch.sigmoid(below * 50))
 
 
 def _covered(faces: Tensor, x: Tensor, y: Tensor, grey: Tensor) -> Tensor:
@@ -115,24 +163,15 @@ def in_spectacles(faces: Tensor) -> Tensor:
     """Two rims, round or square, and most often a bar through them. The eyes stay in view."""
     x, y = _axes(faces)
     centre, wide, tall = (
-        _between(*each, faces) for each in ((-0.24, -0.08), (0.3, 0.45), (0.17, 0.33))
+        _between(*each, faces) for each in ((-0.24, -0.08), (0.3, 0.45), (0.17, 0.42))
     )
-    power, thickness = 2 * 5 ** _between(0, 1, faces) ** 2, _between(0.02, 0.08, faces)
+    power, thickness = 2 * 5 ** _between(0, 1, faces) ** 2, _between(0.015, 0.08, faces)
     across, down = (x.abs() - _between(0.42, 0.54, faces)) / wide, (y - centre) / tall
     reach = (across.abs() ** power + down.abs() ** power) ** (1 / power)
     to_rim = (reach - 1).abs() * tall
     has_bar = (reach > 1) & (_between(0, 1, faces) < 0.7)
     to_bar = torch.where(has_bar, (y - centre + tall * _between(0, 0.9, faces)).abs(), 1)
     opacity = torch.sigmoid((thickness - torch.minimum(to_rim, to_bar)) * 80)
-    return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 4, opacity)
-
-
-def in_large_rings(faces: Tensor) -> Tensor:
-    """Not one of `KINDS`: thin, round spectacles, taller than any that training shows."""
-    x, y = _axes(faces)
-    reach = torch.hypot(x.abs() - _between(0.44, 0.54, faces), y - _between(-0.2, -0.08, faces))
-    to_rim = (reach - _between(0.3, 0.42, faces)).abs()
-    opacity = torch.sigmoid((_between(0.02, 0.06, faces) - to_rim) * 80)
     return faces.lerp(_between(0, 1, faces).expand_as(faces) ** 4, opacity)
 
 
@@ -158,6 +197,9 @@ KINDS: tuple[Kind, ...] = (
     burnt_out,
     side_lit,
     side_lit,
+    dappled,
+    lined,
+    under_a_brim,
     masked,
     in_dark_glasses,
     in_spectacles,

@@ -6,6 +6,7 @@ square is therefore the network's confidence. Under a cosine loss, length would 
 """
 
 import math
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +17,22 @@ from .corpus import Corpus
 _COSFACE_SCALE, _COSFACE_MARGIN = 32.0, 0.2
 _CONTRAST_WEIGHT, _CONTRAST_SCALE, _CONTRAST_MARGIN = 0.05, 16.0, 0.1
 _RIVALS = 4096
+_KINSHIP_WEIGHT = 0.6
 
 
 def _squared_error(templates: Tensor, directions: Tensor) -> Tensor:
     return F.mse_loss(templates, directions * math.sqrt(directions.shape[1]))
+
+
+def kinship(templates: Tensor, people: Tensor, crowds: Tensor) -> Tensor:
+    """How alike different `people` come out who are in one of `crowds`, and so damaged alike.
+
+    The squared error weighs a shift that the damage gives every face no more than noise. But noise
+    only loses a name, and a shared shift gives it to a stranger.
+    """
+    templates, people, count = templates[crowds], people[crowds], templates.numel()
+    strangers = people[:, :, None] != people[:, None]
+    return _KINSHIP_WEIGHT * (templates @ templates.mT)[strangers].sum() / count
 
 
 class Distillation(nn.Module):
@@ -81,3 +94,6 @@ class CosFace(nn.Module):
         margins = _COSFACE_MARGIN * F.one_hot(people, len(self.centres))
         contrast = F.cross_entropy(_COSFACE_SCALE * (self.cosines(templates) - margins), people)
         return _squared_error(templates, F.normalize(self.centres.detach()[people])) + contrast
+
+
+Objective: TypeAlias = Distillation | CosFace

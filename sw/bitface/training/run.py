@@ -36,7 +36,6 @@ from .trainer import Recipe, Trainer
 
 FINE_TUNING = Recipe(
     epochs=10,
-    batch=128,
     binary_rate=0.0005,
     float_rate=0.001,
     weight_decay=0,
@@ -80,7 +79,8 @@ def train(
     side = architecture.side
     if output.is_dir():
         raise BitfaceError(f"{output} is a folder; give the name of a file")
-    recipe = dataclasses.replace(FINE_TUNING if tuned else FROM_SCRATCH, **settings)  # type: ignore[arg-type]
+    recipe = FINE_TUNING if tuned else FROM_SCRATCH
+    recipe = dataclasses.replace(recipe, mirrored=architecture.can_mirror, **settings)  # type: ignore[arg-type]
     work = output.with_name(f"{output.name}.work")
     saved = work / "checkpoint.safetensors"
     if saved.exists() and not resume:

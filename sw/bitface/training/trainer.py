@@ -18,11 +18,11 @@ from bitface.nn.layers import BinaryLayer, Norm, set_sampled
 from bitface.recognition import metrics
 from bitface.vision.crops import FACE
 
-from .augment import augment
+from .augment import augment, unlucky_crowds
 from .corpus import Corpus
 from .hardening import Hardening
 from .muon import Muon
-from .objective import CosFace, Distillation
+from .objective import CosFace, Distillation, Objective, kinship
 
 _CHUNK = 128
 _FEWEST_STEPS = 8
@@ -50,7 +50,7 @@ class Recipe:
     """Rates fall linearly to zero. Shares are of the whole run."""
 
     epochs: int
-    batch: int = 256
+    batch: int = 128
     binary_rate: float = 0.004
     """Muon's, for the latent binary weights."""
     weight_decay: float = 0.3
@@ -63,8 +63,11 @@ class Recipe:
     """The shares between which continuous weights become signs. Without, they always are."""
     sampled_share: float = 0.15
     """In this last share of the run, every second step samples the activations."""
-    damaged_share: float = 0.15
+    damaged_share: float = 0.125
     """This share of the faces is damaged harshly, so that the network learns when to doubt."""
+    mirrored: bool = True
+    """Judge the mean of a face's and its mirror image's outputs, as inference does. Neither then
+    has to be right alone, so the two share the work."""
     frozen_norms: bool = False
     """Keep batch norm's statistics, which a few people would only spoil."""
     seed: int = 0
@@ -84,15 +87,16 @@ def _autocast(device: torch.device) -> torch.autocast:
 class _Loss(nn.Module):
     """All that learns, as one module, which is what `DistributedDataParallel` wraps."""
 
-    def __init__(self, network: nn.Module, objective: nn.Module) -> None:
+    def __init__(self, network: nn.Module, objective: Objective, mirrored: bool) -> None:
         super().__init__()
-        self.network, self.objective = network, objective
+        self.network, self.objective, self.mirrored = network, objective, mirrored
 
-    def forward(self, pixels: Tensor, faces: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, faces: Tensor, crowds: Tensor) -> Tensor:
+        views = [pixels, pixels.flip(3)] if self.mirrored else [pixels]
         with _autocast(pixels.device):
-            templates = self.network(pixels)
+            templates = self.network(torch.cat(views)).unflatten(0, (len(views), -1)).mean(0)
         loss: Tensor = self.objective(templates, faces)
-        return loss
+        return loss + kinship(templates, self.objective.people[faces], crowds)
 
 
 class Trainer:
@@ -120,8 +124,8 @@ class Trainer:
             if recipe.hardening and layer.spec.weight_bits == 1
         ]
         kind = CosFace if corpus.embeddings is None else Distillation
-        self.objective: nn.Module = kind(corpus, len(self.binary[-1].weight)).to(device)
-        self._loss: nn.Module = _Loss(network, self.objective)
+        self.objective: Objective = kind(corpus, len(self.binary[-1].weight)).to(device)
+        self._loss: nn.Module = _Loss(network, self.objective, recipe.mirrored)
         if self.ranks > 1:  # No buffer needs sharing: batch norm's are measured anew, or frozen.
             self._loss = DistributedDataParallel(self._loss, forward_sync_buffers=False)
 
@@ -152,8 +156,9 @@ class Trainer:
         faces = self._next_faces()
         torch.manual_seed(hash((self.recipe.seed, self.done, self.rank)))
         crops = torch.from_numpy(self.corpus.crops[faces]).to(self.device)
-        pixels = augment(crops, FACE, self.side, self.recipe.damaged_share)
-        loss = self._loss(pixels, torch.tensor(faces, device=self.device))
+        crowds = unlucky_crowds(len(faces), self.recipe.damaged_share).to(self.device)
+        pixels = augment(crops, FACE, self.side, crowds)
+        loss = self._loss(pixels, torch.tensor(faces, device=self.device), crowds)
         if not loss.isfinite():
             raise BitfaceError(f"training diverged at step {self.done}")
         for optimiser in self.optimisers:

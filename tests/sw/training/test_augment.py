@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from bitface.training import damage
-from bitface.training.augment import augment
+from bitface.training.augment import augment, unlucky_crowds
 from bitface.vision.crops import FACE
 from bitface.vision.faces import find_faces
 
@@ -15,7 +15,8 @@ def crop(photos):
 
 def copies(crop, side=48, damaged_share=0.0):
     torch.manual_seed(0)
-    return augment(torch.tensor(crop).expand(200, -1, -1), FACE, side, damaged_share)
+    crowds = unlucky_crowds(400, damaged_share)
+    return augment(torch.tensor(crop).expand(400, -1, -1), FACE, side, crowds)
 
 
 def likeness(faces, crop):
@@ -41,6 +42,19 @@ def test_half_of_the_copies_are_mirrored():
 def test_the_share_that_is_asked_for_is_damaged(crop):
     changed = (copies(crop) != copies(crop, damaged_share=0.25)).flatten(1).any(1)
     assert 0.15 < changed.float().mean() < 0.35
+
+
+@pytest.mark.parametrize("count", [2, 8, 21])
+def test_a_batch_of_any_size_has_crowds(count):
+    places = unlucky_crowds(count, 1).flatten().tolist()
+    assert count - 8 < len(set(places)) == len(places) > max(places) > 0
+
+
+def test_a_crowd_is_damaged_alike_and_two_crowds_are_not(crop):
+    torch.manual_seed(0)
+    faces = damage.damage((torch.tensor(crop[14:62, 8:56]) / 255).expand(100, 2, -1, -1))
+    within, between = (faces.diff(dim=dim).abs().mean((1, 2, 3)).median() for dim in (1, 0))
+    assert within < 0.2 * between
 
 
 def detail(faces):
@@ -71,6 +85,15 @@ EFFECTS = {
         (faces >= 1).float().mean() > 0.3 + (clean >= 1).float().mean()
     ),
     damage.side_lit: lambda clean, faces: cheeks(faces) > cheeks(clean) + 0.5,
+    damage.dappled: lambda clean, faces: (
+        (faces <= clean).all() and (faces / clean).flatten(1).std(1).median() > 0.1
+    ),
+    damage.lined: lambda clean, faces: (
+        detail(faces) > 2 * detail(clean) and ((faces - clean).abs() > 0.05).float().mean() < 0.25
+    ),
+    damage.under_a_brim: lambda clean, faces: (
+        (faces - clean)[:, :, :6].abs().mean() > 5 * (faces - clean)[:, :, MOUTH].abs().mean() > 0
+    ),
     damage.masked: lambda clean, faces: only(MOUTH, slice(0, 18), clean, faces),
     damage.in_dark_glasses: lambda clean, faces: only(EYES, MOUTH, clean, faces),
     damage.in_spectacles: lambda clean, faces: (

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from bitface.nn.network import build
 from bitface.recognition.metrics import unit
 from bitface.training.corpus import Corpus
-from bitface.training.objective import Distillation
+from bitface.training.objective import Distillation, kinship
 from bitface.training.trainer import Recipe, Trainer
 from helpers import ROOT, TINY
 
@@ -50,6 +50,30 @@ def test_a_teacher_teaches():
     for _ in range(trainer.steps):
         trainer.step()
     assert likeness() > 0.7
+
+
+def test_kinship_counts_what_strangers_in_one_crowd_share():
+    apart, crowds, people = torch.eye(8), torch.tensor([[0, 1], [2, 3]]), torch.arange(8)
+
+    def shifted(*places):
+        return apart + 0.5 * torch.isin(people, torch.tensor(places))[:, None] * apart[7]
+
+    assert kinship(shifted(0, 1), people, crowds) > 0 == kinship(apart, people, crowds)
+    assert kinship(shifted(1, 2, 4, 5), people, crowds) == 0
+    assert kinship(shifted(0, 1), people // 2, crowds) == 0
+    assert kinship(shifted(0, 1), people, crowds[:0]) == 0
+
+
+@pytest.mark.parametrize("mirrored", [True, False])
+def test_a_face_is_judged_with_its_mirror_image_if_inference_does(mirrored):
+    recipe, seen, judged = Recipe(1, mirrored=mirrored), [], []
+    trainer = Trainer(build(TINY), TINY.side, patterns(), recipe, torch.device("cpu"))
+    trainer.network.register_forward_hook(lambda _, given, made: seen.extend([*given, made]))
+    trainer.objective.register_forward_pre_hook(lambda _, given: judged.append(given[0]))
+    trainer.step()
+    pixels, outputs = (each.split(trainer.batch) for each in seen)
+    assert pixels[0].flip(3).equal(pixels[-1]) == mirrored
+    assert judged[0].allclose((outputs[0] + outputs[-1]) / 2)
 
 
 def test_a_template_that_cannot_tell_two_people_apart_is_best_short():
