@@ -1,7 +1,8 @@
 """Other recognisers' accuracy, on the faces that bitface finds and by `evaluate`'s method.
 
 At the door, each gets bitface's rule, with a cohort and bars that are measured for it as
-`bitface train` measures ours. None has a confidence, so no face is refused or damaged.
+`bitface train` measures ours. None has a confidence, so no face is refused or damaged,
+and none is sketched.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from bitface.console import track
 from bitface.evaluation import Survey
 from bitface.evaluation.open_set import open_set
 from bitface.recognition.metrics import unit
+from bitface.recognition.rule.impression import Impression
 from bitface.training.calibrating.calibration import COHORT_FACES, measured
 from bitface.training.corpus import Corpus
 from bitface.vision import pictures
@@ -53,8 +55,11 @@ class Templates:
         self.peer, self.folder = peer, cache / peer.name
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
 
-    def of_files(self, found):
-        return {file: self._one(file, face) for file, face in track(found.items(), self.peer.name)}
+    def of_files(self, found, embed=lambda template: template):
+        return {
+            file: Impression.unsketched(embed(self._one(file, face)))
+            for file, face in track(found.items(), self.peer.name)
+        }
 
     def of_crops(self, crops):
         found = [Face(np.array(crop), Box(0, 0, *crop.shape)) for crop in crops]
@@ -68,11 +73,11 @@ class Templates:
         return np.load(path)
 
 
-def at_the_door(sets, embeddings, calibration):
-    """One recogniser's figures, by the title of their row. `embeddings` are by set and file."""
+def at_the_door(sets, impressions, calibration):
+    """One recogniser's figures, by the title of their row. `impressions` are by set and file."""
     figures = {}
     for title, some in sets.items():
-        people = Survey(some.people, []).by_person(embeddings[title])
+        people = Survey(some.people, []).by_person(impressions[title])
         for enrolled, most in [(20, 1)] if some.photos.aligned else GALLERIES:
             door = open_set(people, calibration, enrolled, most)
             right = "" if door.named_right is None else f"{door.named_right:.1%}; "
@@ -83,8 +88,8 @@ def at_the_door(sets, embeddings, calibration):
 def our_column(model, sets):
     with bitface.open("golden", model=model) as board:
         bench = Bench(board)
-        embeddings = {title: bench.embeddings(some.faces()) for title, some in sets.items()}
-        return at_the_door(sets, embeddings, bench.calibration)
+        impressions = {title: bench.impressions(some.faces()) for title, some in sets.items()}
+        return at_the_door(sets, impressions, bench.calibration)
 
 
 def peers_column(templates, sets, corpus):
@@ -96,11 +101,8 @@ def peers_column(templates, sets, corpus):
         return unit(peer.vectors(own) - mean)
 
     calibration = measured(lambda crops: centred(templates.of_crops(crops)), corpus, doubts=False)
-    embeddings = {
-        title: {file: centred(own) for file, own in templates.of_files(some.faces()).items()}
-        for title, some in sets.items()
-    }
-    return at_the_door(sets, embeddings, calibration)
+    impressions = {title: templates.of_files(some.faces(), centred) for title, some in sets.items()}
+    return at_the_door(sets, impressions, calibration)
 
 
 def pairs_column(templates, survey, photos):

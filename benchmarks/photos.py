@@ -174,6 +174,35 @@ def behind_blinds(shot, strength):
     return shot.grey * (1 - 0.2 * strength * (np.sin(shot.y * 0.7) > 0))
 
 
+def behind_glass(shot, strength):
+    """A window and a lamp are mirrored in the pane, on top of the face."""
+    window = (abs(shot.x - 20) < 9) & (abs(shot.y - 30) < 16) & (abs(shot.y - 32) > 1)
+    lamp = np.exp(-((shot.x - 42) ** 2 + (shot.y - 48) ** 2) / 40)
+    return shot.grey * 0.7 + 30 * strength * (window + 2 * lamp)
+
+
+def in_face_paint(shot, strength):
+    """A fan's: a flag of three bands on each cheek, and a dark nose."""
+    aside = abs(shot.x - 31.5)
+    flags = (abs(aside - 14) < 5) & (abs(shot.y - 47) < 4.5)
+    painted = flags | (np.hypot(aside, shot.y - 47) < 3.5)
+    paint = np.where(flags & (abs(shot.y - 47) < 1.5), 230, 50)
+    return shot.grey + 0.45 * strength * painted * (paint - shot.grey)
+
+
+def in_an_eye_patch(shot, strength):
+    """On a slanting strap."""
+    patch = np.hypot(shot.x - 20, shot.y - 35) < 4 + 2 * strength
+    strap = abs(shot.y - 32 + (shot.x - 20) * 0.4) < 0.8
+    return np.where(patch | strap, 25, shot.grey)
+
+
+def oversharpened(shot, strength):
+    """As by a cheap camera, with a halo round every edge."""
+    sharpen = ImageFilter.UnsharpMask(2 * shot.zoom, 200 * strength, 0)
+    return np.asarray(_image(shot.grey).filter(sharpen))
+
+
 def burnt_out(shot, strength):
     return shot.grey * (1 + 0.6 * strength)
 

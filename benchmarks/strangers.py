@@ -9,7 +9,7 @@ from photos import Photos
 import bitface
 from bitface.evaluation import Survey, curves
 from bitface.evaluation.open_set import open_set
-from bitface.evaluation.survey import embeddings_of
+from bitface.evaluation.survey import impressions_of
 from bitface.training.run import keep_freed_memory
 from bitface.vision import pictures
 
@@ -27,6 +27,10 @@ IN_CROWDS = (
     damage.in_round_spectacles,
     damage.under_a_cap,
     damage.behind_blinds,
+    damage.behind_glass,
+    damage.in_face_paint,
+    damage.in_an_eye_patch,
+    damage.oversharpened,
 )
 STILL_NAMED = (damage.side_lit, damage.burnt_out, damage.tightly_cropped)
 STRENGTHS = {1: "mild", 2: "harsh"}
@@ -39,17 +43,17 @@ class Bench:
     def __init__(self, board):
         self.board, self.calibration = board, board.profile.calibration
 
-    def embeddings(self, faces):
+    def impressions(self, faces):
         seen = self.board.see_faces([face] for face in faces.values())
-        return embeddings_of(self.board, list(faces), seen, refused=lambda _: None)
+        return impressions_of(self.board, list(faces), seen, refused=lambda _: None)
 
     def by_person(self, photos, faces):
-        return Survey(photos.people, []).by_person(self.embeddings(faces))
+        return Survey(photos.people, []).by_person(self.impressions(faces))
 
-    def galleries(self, title, people, embeddings, sizes):
+    def galleries(self, title, people, impressions, sizes):
         for enrolled, photos in sizes:
             figures = (
-                Survey(people, []).score(embeddings, self.calibration, enrolled, photos).figures()
+                Survey(people, []).score(impressions, self.calibration, enrolled, photos).figures()
             )
             keys = "named_right", "strangers_named", "refused", "refused_at_enrolment"
             row(title, figures["enrolled"], photos, *(percent(figures[key]) for key in keys))
@@ -121,7 +125,7 @@ def main(
         bench = Bench(board)
         if lfw:
             survey = Survey.of(lfw, lfw / "pairs.txt")
-            web = bench.embeddings(Photos(survey.people, cache).faces())
+            web = bench.impressions(Photos(survey.people, cache).faces())
             results = survey.score(web, bench.calibration, 20, 3)
             figures = results.figures()
             heading("LFW, %", "Deviation", "True accepts at 0.1% false, %")
@@ -135,12 +139,12 @@ def main(
         if lfw:
             bench.galleries("LFW", survey.people, web, [(1, 1), (4, 3), (20, 3), (1000, 1)])
         one_camera = Photos(pictures.by_person(orl), cache)
-        embeddings = bench.embeddings(one_camera.faces())
-        bench.galleries("ORL", one_camera.people, embeddings, [(1, 1), (4, 3), (20, 1), (20, 3)])
+        impressions = bench.impressions(one_camera.faces())
+        bench.galleries("ORL", one_camera.people, impressions, [(1, 1), (4, 3), (20, 1), (20, 3)])
         some = {}
         for group, people in by_group(groups).items():
-            embeddings = bench.embeddings(Photos(people, cache, aligned=True).faces())
-            bench.galleries(f"UTKFace, {group}", people, embeddings, [(1, 1), (4, 1), (20, 1)])
+            impressions = bench.impressions(Photos(people, cache, aligned=True).faces())
+            bench.galleries(f"UTKFace, {group}", people, impressions, [(1, 1), (4, 1), (20, 1)])
             some |= list(people.items())[:: len(people) // FROM_EACH_GROUP or 1]
 
         damaged(bench, one_camera, Photos(some, cache, aligned=True))

@@ -20,6 +20,7 @@ from bitface.recognition.door.doorway import CHANCES, Doorway, Sighting
 from bitface.recognition.enrolment import objections
 from bitface.recognition.metrics import unit
 from bitface.recognition.rule.confidence import confidence
+from bitface.recognition.rule.impression import Impression
 from bitface.recognition.rule.scoring import Index
 from bitface.training.run import keep_freed_memory
 from bitface.vision import pictures
@@ -89,10 +90,10 @@ def approaches(board, orl, film):
 # Visits.
 
 
-def embeddings(board, crops):
+def impressions(board, crops):
     """Of the crops that are not refused."""
     seen = board.see_faces([Face(crop, BOX)] for crop in crops)
-    return [board.embedding(found) for ((_, found),) in seen if isinstance(found, np.ndarray)]
+    return [board.impression(*found) for (found,) in seen if isinstance(found[1], np.ndarray)]
 
 
 def retake(crop):
@@ -112,26 +113,30 @@ def judged(looks, seconds):
         takes = looks[RNG.integers(len(looks))]
         for frame in range(RATE):
             doorway.frame(second + frame / RATE, [Sighting(BOX, takes[RNG.integers(len(takes))])])
-    return np.array(pools)
+    return Impression.stack(pools)
+
+
+def distinct(pools):
+    return pools[np.unique(pools.embedding, axis=0, return_index=True)[1]]
 
 
 def gallery(board, people, names):
-    rows = [(name, photo) for name in names for photo in people[name][:PHOTOS]]
-    return Index(*zip(*rows, strict=True), board.profile.calibration)
+    owners, photos = zip(*((n, photo) for n in names for photo in people[n][:PHOTOS]), strict=True)
+    return Index.of(owners, Impression.stack(photos), board.profile.calibration)
 
 
 def visits(board, title, crops, fit):
     """The enrolled come with a photo that is not in the gallery; strangers, with all of theirs."""
     looks = {
-        name: [embeddings(board, [retake(crop) for _ in range(RETAKES)]) for crop in own]
+        name: [impressions(board, [retake(crop) for _ in range(RETAKES)]) for crop in own]
         for name, own in crops.items()
     }
     names = [name for name, own in looks.items() if all(own) and len(fit[name]) == len(own)]
     short = {name: [judged([look], 2) for look in looks[name][PHOTOS:]] for name in names}
-    long = {name: np.unique(judged(looks[name], 60), axis=0) for name in names}
+    long = {name: distinct(judged(looks[name], 60)) for name in names}
 
     def named_in(index, enrolled, pools):
-        near = pools[(unit(pools) @ enrolled.T).max(1) >= HOPELESS]
+        near = pools[(unit(pools.embedding) @ enrolled.T).max(1) >= HOPELESS]
         if not len(near):
             return set()
         verdicts = index.search(near, board.stranger_rate / CHANCES)
@@ -153,19 +158,23 @@ def visits(board, title, crops, fit):
 # Enrolment.
 
 
+def shuffled(photos):
+    return Impression.stack(photos)[RNG.permutation(len(photos))]
+
+
 def enrolment(board, title, fit):
     """Twenty others are enrolled. A trial counts as refused if any of its photos is."""
     names = [name for name, own in fit.items() if len(own) > 1]
     outcomes = {}
 
     def trial(case, index, name, photos):
-        refused = objections(index, name, np.array(photos), [""] * len(photos))
+        refused = objections(index, name, Impression.stack(photos), [""] * len(photos))
         outcomes.setdefault(case, []).append(bool(refused))
 
     for number in range(max(len(names), 400)):
         name = names[number % len(names)]
         others = RNG.choice([other for other in names if other != name], ENROLLED + 1, False)
-        own, stranger = (RNG.permutation(fit[who]) for who in (name, others[0]))
+        own, stranger = (shuffled(fit[who]) for who in (name, others[0]))
         known = gallery(board, fit, others[1:])
         with_one = known.with_person(name, own[:1])
         trial("honest: a newcomer, from up to three", known, name, own[:PHOTOS])
@@ -206,7 +215,7 @@ def main(
         least = board.profile.limits.to_enrol
         fit = {
             title: {
-                name: [each for each in embeddings(board, own) if confidence(each) >= least]
+                name: [e for e in impressions(board, own) if confidence(e.embedding) >= least]
                 for name, own in crops.items()
             }
             for title, crops in sets.items()

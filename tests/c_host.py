@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bitface.recognition.rule import sketch
+
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 TRANSFER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 SIZES = """#include "bitface.h"
@@ -23,6 +25,12 @@ class Match(ctypes.Structure):
         ("similarity", ctypes.c_float),
         ("threshold", ctypes.c_float),
     )
+
+
+def face_record(outputs, pixels):
+    """A `bitface_face`."""
+    fields = [("outputs", "i8", outputs), ("sketch", "f4", sketch.SIZE), ("pixels", "i2", pixels)]
+    return np.zeros(1, np.dtype(fields, align=True))
 
 
 class Host:
@@ -67,15 +75,16 @@ class Host:
         status = self.call("run", self._board, np.ascontiguousarray(pixels, np.int16), outputs)
         return status, outputs.tolist()
 
-    def name(self, template):
-        match = Match()
-        return self.call("name", self.c.bitface_enrolled, template, ctypes.byref(match)), match
+    def name(self, template, sketch):
+        face, match = self._face(), Match()
+        face["outputs"], face["sketch"] = template, sketch
+        return self.call("name", self.c.bitface_enrolled, face, ctypes.byref(match)), match
 
     def identify(self, crop):
-        """The status, the match, the template and the pixels."""
-        outputs, match = self._size("output_count"), Match(b"stale")
-        face = np.zeros(outputs + self._size("pixel_count"), np.int64)
+        """The status, the match and the face."""
+        face, match = self._face(), Match(b"stale")
         arguments = self._board, self.c.bitface_enrolled, crop, face, ctypes.byref(match)
-        status = self.call("identify", *arguments)
-        pixels = face[outputs:].view(np.int16)[: self._size("pixel_count")]
-        return status, match, face[:outputs].tolist(), pixels.tolist()
+        return self.call("identify", *arguments), match, face[0]
+
+    def _face(self):
+        return face_record(self._size("output_count"), self._size("pixel_count"))

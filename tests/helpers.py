@@ -13,6 +13,7 @@ from bitface.network.architecture import Architecture, InputSpec, LayerSpec
 from bitface.nn.network import build
 from bitface.recognition.profile import FaceProfile
 from bitface.recognition.rule.calibration import Calibration
+from bitface.recognition.rule.impression import Impression
 from bitface.vision.crops import FACE
 
 ROOT = Path(__file__).parents[1]
@@ -40,6 +41,9 @@ def tiny_face_model(seed=0):
     return FaceProfile(FACE, calibration).attach(
         replace(bitface.compile(network, noise), mirror=True)
     )
+
+
+bare = Impression.unsketched
 
 
 def noise_crop(seed):

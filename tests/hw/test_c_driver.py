@@ -20,11 +20,14 @@ from bitface.hw.flow.export import flash_area
 from bitface.network.architecture import Architecture, InputSpec, LayerSpec, MapShape
 from bitface.network.model import Inference, Model
 from bitface.nn.golden import Golden
+from bitface.recognition.metrics import unit
 from bitface.recognition.profile import FaceProfile
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.cohort import Cohort
 from bitface.recognition.rule.confidence import Limits, confidence
+from bitface.recognition.rule.impression import Impression
 from bitface.recognition.rule.scoring import Index
+from bitface.recognition.rule.sketch import Sketcher
 from bitface.sim.benches.stimulus import awkward_pictures, random_model
 from bitface.spec import flash
 from bitface.spec.geometry import Feature, Geometry, Shape
@@ -251,9 +254,9 @@ def test_an_exported_gallery_gives_pythons_names_through_the_pins(library, cli):
 
         host, _ = connected(library, python.model, {c_driver.GALLERY_FILE: gallery})
         for seed, name in enumerate([*NAMES, None]):
-            status, match, outputs, _ = host.identify(crop := noise_crop(seed))
+            status, match, face = host.identify(crop := noise_crop(seed))
             expected = python.identify(crop)
-            assert (status, outputs) == ("OK", python.embed(crop).tolist())
+            assert (status, face["outputs"].tolist()) == ("OK", python.embed(crop).tolist())
             assert (match.name, match.nearest) == (in_c(name), in_c(expected.nearest))
             assert expected.name == name
 
@@ -290,7 +293,16 @@ def face_host(profile, index=None, side=12):
 def test_the_window_is_cut_and_standardised_as_in_python(window, side):
     host, model = face_host(profile := FaceProfile(window), side=side)
     for crop in map(noise_crop, range(10)):
-        assert host.identify(crop)[-1] == profile.pixels(model, crop).ravel().tolist()
+        assert (host.identify(crop)[-1]["pixels"] == profile.pixels(model, crop).ravel()).all()
+
+
+SKETCHER = Sketcher.fit(np.array([*map(noise_crop, range(100, 300))]))
+
+
+def test_a_crop_is_sketched_as_in_python():
+    host, _ = face_host(FaceProfile(FACE, Calibration(0, sketcher=SKETCHER)))
+    for crop in map(noise_crop, range(10)):
+        assert host.identify(crop)[-1]["sketch"] == pytest.approx(SKETCHER.sketches(crop), abs=1e-5)
 
 
 def test_crops_are_refused_as_in_python():
@@ -309,7 +321,7 @@ def test_crops_are_refused_as_in_python():
 
 
 @pytest.mark.parametrize("enrolled", [1, 4, 30])
-def test_the_rule_is_pythons_with_its_cohort_doubt_rivals_and_ties(enrolled):
+def test_the_rule_is_pythons_with_its_cohort_doubt_overlap_rivals_and_ties(enrolled):
     rng = np.random.default_rng(enrolled)
     bars = np.array([[0.1, 0.2, 0.3], [0.15, 0.25, 0.35]])
     calibration = Calibration(
@@ -320,6 +332,8 @@ def test_the_rule_is_pythons_with_its_cohort_doubt_rivals_and_ties(enrolled):
         usual_spread=0.07,
         pooling_gain=0.05,
         rivals_share=0.125,
+        overlap_share=0.2,
+        sketcher=SKETCHER,
         cohort=Cohort(rng.integers(-100, 100, (64, 32)).astype(np.int8)),
         limits=Limits(to_name=400.0, to_enrol=450.0, ordinary=1000.0),
     )
@@ -327,17 +341,23 @@ def test_the_rule_is_pythons_with_its_cohort_doubt_rivals_and_ties(enrolled):
     people[-1] = people[0] + 0.1 * people[-1]  # One face under two names.
     owners = [*range(enrolled), *range(1, enrolled, 2)]
     pictures = (people[owners] + rng.normal(size=(len(owners), 32)) / 4) * 900
-    index = Index([f"p{owner}" for owner in owners], pictures, calibration)
+
+    def sketches(count):
+        """In a plane, so that they overlap by anything from -1 to 1."""
+        return unit(rng.normal(size=(count, 2)) @ SKETCHER.axes[:2])
+
+    enrolments = Impression(pictures, sketches(len(owners)))
+    index = Index.of([f"p{owner}" for owner in owners], enrolments, calibration)
     host, _ = face_host(FaceProfile(FACE, calibration), index)
 
     noise = rng.normal(size=(300, 32)) * rng.uniform(0, 2.5, (300, 1))
     faces = (rng.choice(people, 300) + noise) * rng.uniform(200, 1200, (300, 1))
     outcomes = Counter()
-    for face in faces.astype(np.int64):
-        status, match = host.name(face)
-        (person,), (similarity,), (threshold,) = index.search([face], 0.01)
+    for face in Impression(faces.astype(np.int64), sketches(300)):
+        status, match = host.name(face.embedding, face.sketch)
+        (person,), (similarity,), (threshold,) = index.search(face[None], 0.01)
         nearest = in_c(index.names[person])
-        if confidence(face) < calibration.limits.to_name:
+        if confidence(face.embedding) < calibration.limits.to_name:
             assert (status, match.name, match.nearest) == ("TOO_UNCLEAR", None, None)
         else:
             assert (status, match.nearest) == ("OK", nearest)

@@ -10,12 +10,13 @@ from bitface.defaults import STRANGER_RATE
 from bitface.recognition.metrics import Floats
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.confidence import confidence
+from bitface.recognition.rule.impression import Impression
 from bitface.recognition.rule.scoring import Index
 
 SPLITS = 20
 
-People: TypeAlias = Mapping[str, Sequence[Floats | None]]
-"""Each person has an embedding for each photo, or None for a refused one."""
+People: TypeAlias = Mapping[str, Sequence[Impression | None]]
+"""Each person has an impression for each photo, or None for a refused one."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def open_set(
     rate: float = STRANGER_RATE,
     *,
     visits: People | None = None,
-    beside: Sequence[tuple[str, Floats]] = (),
+    beside: Sequence[tuple[str, Impression]] = (),
 ) -> OpenSet | None:
     """In each split, `enrolled` people are enrolled from `photos` photos that enrolment accepts.
 
@@ -56,7 +57,10 @@ def open_set(
     """
     usable = {name: _usable(own) for name, own in people.items()}
     least = calibration.limits.to_enrol
-    fit = {name: {n for n in own if confidence(own[n]) >= least} for name, own in usable.items()}
+    fit = {
+        name: {n for n in own if confidence(own[n].embedding) >= least}
+        for name, own in usable.items()
+    }
     enrollable = [name for name in people if fit[name]]
     enrolled = min(enrolled, len(enrollable), sum(map(bool, usable.values())) // 2)
     if not enrolled:
@@ -69,8 +73,9 @@ def open_set(
 
     coming = [(name, n, e) for name, own in (visits or people).items() for n, e in enumerate(own)]
     owners = np.array([name for name, _, _ in coming])
-    judged = np.array([embedding is not None for _, _, embedding in coming])
-    faces = [embedding for _, _, embedding in coming if embedding is not None]
+    judged = np.array([face is not None for _, _, face in coming])
+    seen = [face for _, _, face in coming if face is not None]
+    faces = Impression.stack(seen) if seen else None
 
     known, strangers = [], []
     for split in range(SPLITS):
@@ -81,7 +86,8 @@ def open_set(
             for n in shuffled[: max(1, min(photos, len(usable[name]) - 1))]:
                 given[name, n] = usable[name][n]
         names = [name for name, _ in [*given, *beside]]
-        index = Index(names, [*given.values(), *(picture for _, picture in beside)], calibration)
+        pictures = Impression.stack([*given.values(), *(picture for _, picture in beside)])
+        index = Index.of(names, pictures, calibration)
 
         margins, right = np.full(len(coming), -np.inf), np.zeros(len(coming), bool)
         if faces:
@@ -95,5 +101,5 @@ def open_set(
     return OpenSet(enrolled, np.concatenate(known), np.concatenate(strangers))
 
 
-def _usable(photos: Sequence[Floats | None]) -> dict[int, Floats]:
+def _usable(photos: Sequence[Impression | None]) -> dict[int, Impression]:
     return {number: photo for number, photo in enumerate(photos) if photo is not None}

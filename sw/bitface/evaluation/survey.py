@@ -14,6 +14,7 @@ from bitface.recognition.board import Board, Seen, main_face
 from bitface.recognition.metrics import Floats, roc, unit
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.confidence import confidence
+from bitface.recognition.rule.impression import Impression
 from bitface.vision import pictures
 
 from . import pairs
@@ -60,17 +61,17 @@ def cosine(one: Floats, other: Floats) -> float:
     return float(unit(one) @ unit(other))
 
 
-def embeddings_of(
+def impressions_of(
     board: Board, files: Iterable[str], seen: Iterable[Seen], refused: Callable[[str], None] = note
-) -> dict[str, Floats]:
+) -> dict[str, Impression]:
     """Of the files that `identify` would not refuse, from what `board` has `seen` in each."""
-    embeddings = {}
+    impressions = {}
     for file, found in zip(track(files, "Embedding"), map(main_face, seen), strict=True):
         if isinstance(found, PictureError):
             refused(f"refused {file}: {found}")
         else:
-            embeddings[file] = board.embedding(found[1])
-    return embeddings
+            impressions[file] = board.impression(*found)
+    return impressions
 
 
 @dataclass(frozen=True)
@@ -96,40 +97,43 @@ class Survey:
         return [file for files in self.people.values() for file in files]
 
     def measure(self, board: Board, enrolled: int, photos: int) -> Results:
-        embeddings = embeddings_of(board, self.files, board.see(self.files))
+        impressions = impressions_of(board, self.files, board.see(self.files))
         calibration = board.profile.calibration
-        return self.score(embeddings, calibration, enrolled, photos, board.stranger_rate)
+        return self.score(impressions, calibration, enrolled, photos, board.stranger_rate)
 
-    def by_person(self, embeddings: Mapping[str, Floats]) -> dict[str, list[Floats | None]]:
-        return {name: [*map(embeddings.get, files)] for name, files in self.people.items()}
+    def by_person(
+        self, impressions: Mapping[str, Impression]
+    ) -> dict[str, list[Impression | None]]:
+        return {name: [*map(impressions.get, files)] for name, files in self.people.items()}
 
     def score(
         self,
-        embeddings: Mapping[str, Floats],
+        impressions: Mapping[str, Impression],
         calibration: Calibration | None,
         enrolled: int = 0,
         photos: int = 0,
         rate: float = STRANGER_RATE,
         likeness: Callable[[Floats, Floats], float] = cosine,
     ) -> Results:
-        """From the embeddings of the photos that were not refused. `likeness` is for the pairs."""
-        if not embeddings:
+        """From the impressions of the photos that were not refused. `likeness` is for the pairs."""
+        if not impressions:
             raise BitfaceError("none of the photos could be used")
         similarity = np.array(
             [
-                likeness(embeddings[a], embeddings[b])
-                if a in embeddings and b in embeddings
+                likeness(impressions[a].embedding, impressions[b].embedding)
+                if a in impressions and b in impressions
                 else np.nan
                 for a, b, _ in self.pairs
             ]
         )
         same = np.array([pair.same for pair in self.pairs], bool)
-        everybody = self.by_person(embeddings)
+        everybody = self.by_person(impressions)
         least = calibration.limits.to_enrol if calibration else 0
+        fit = sum(int(confidence(each.embedding) >= least) for each in impressions.values())
         return Results(
             len(self.files),
-            len(self.files) - len(embeddings),
-            len(self.files) - sum(int(confidence(e) >= least) for e in embeddings.values()),
+            len(self.files) - len(impressions),
+            len(self.files) - fit,
             pairs.fold_accuracies(similarity, same.tolist()) if self.pairs else [],
             np.nan_to_num(similarity[same], nan=-np.inf),
             np.nan_to_num(similarity[~same], nan=-np.inf),

@@ -23,8 +23,8 @@ from .embedder import Embedder, Portrait
 from .embedder import Seen as Seen
 from .embedder import main_face as main_face
 from .gallery import Gallery, check_name
-from .metrics import Floats
 from .roster import Roster
+from .rule.impression import Impression
 from .rule.scoring import Index
 
 T = TypeVar("T")
@@ -137,14 +137,14 @@ class Board(Embedder):
     def match(self, face: Face, template: Template | PictureError) -> Match:
         if isinstance(template, PictureError):
             return Match(box=face.box, error=str(template))
-        return _match(self.index(), self.embedding(template), self.stranger_rate, face.box)
+        return _match(self.index(), self.impression(face, template), self.stranger_rate, face.box)
 
     def check_claim(self, name: str, portrait: Portrait) -> Verification:
         index, name = self.index(), self.gallery.known(name)
         if name not in index.names:
             raise GalleryError(f"the pictures of {name!r} are too unclear: enrol better ones")
-        embeddings = self.embedding([portrait.template])
-        _, (similarity,), (threshold,) = index.verify(name, embeddings, self.stranger_rate)
+        faces = self.impression(*portrait)[None]
+        _, (similarity,), (threshold,) = index.verify(name, faces, self.stranger_rate)
         verified = bool(similarity >= threshold)
         return Verification(verified, float(similarity), float(threshold), portrait.face.box)
 
@@ -158,10 +158,10 @@ class Board(Embedder):
         if not self.profile.calibration:  # Such a model cannot compare faces.
             self.store(name, portraits)
             return {}
-        embeddings = self.embedding([portrait.template for portrait in portraits])
+        photos = Impression.stack(self.impression(*portrait) for portrait in portraits)
         with self._roster.held() as index:
             spelling = self.gallery.find(name) or name
-            objections = enrolment.objections(index, spelling, embeddings, labels)
+            objections = enrolment.objections(index, spelling, photos, labels)
             if not (whole and objections):
                 self.store(name, [p for n, p in enumerate(portraits) if n not in objections])
         return objections
@@ -179,14 +179,14 @@ class Board(Embedder):
             place, objection = next(iter(objections.items()))
             raise PictureError(f"{labels[place]}: {objection} (force=True overrides this)")
 
-    def _match_a_visitor(self, embedding: Floats, rate: float) -> Match:
+    def _match_a_visitor(self, face: Impression, rate: float) -> Match:
         """A door goes on, though everybody is forgotten while it watches."""
         index = self._roster.current()
-        return _match(index, embedding, rate) if index.names else Match(None, 0.0, 1.0)
+        return _match(index, face, rate) if index.names else Match(None, 0.0, 1.0)
 
 
-def _match(index: Index, embedding: Floats, rate: float, box: Box | None = None) -> Match:
-    (person,), (similarity,), (threshold,) = index.search([embedding], rate)
+def _match(index: Index, face: Impression, rate: float, box: Box | None = None) -> Match:
+    (person,), (similarity,), (threshold,) = index.search(face[None], rate)
     nearest = index.names[person]
     name = nearest if similarity >= threshold else None
     return Match(name, float(similarity), float(threshold), box, nearest=nearest)

@@ -20,6 +20,7 @@ from bitface.vision.pictures import Picture
 from .metrics import Floats
 from .profile import FaceProfile
 from .rule.confidence import confidence
+from .rule.impression import Impression
 
 T = TypeVar("T")
 Seen: TypeAlias = list[tuple[Face, Template | PictureError]] | PictureError
@@ -131,6 +132,9 @@ class Embedder:
     def embedding(self, templates: ArrayLike) -> Floats:
         """A template, or several, in the units that `Index`, `confidence` and `pool` take."""
         return self.profile.embeddings(self.model, templates, self.inference.passes)
+
+    def impression(self, face: Face, template: Template) -> Impression:
+        return Impression(self.embedding(template), self.profile.sketches(face.crop))
 
 
 def main_face(seen: Seen) -> Portrait | PictureError:

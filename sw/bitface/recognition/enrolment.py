@@ -10,6 +10,7 @@ import numpy as np
 
 from .metrics import Floats, unit
 from .rule.confidence import Limits, confidence, pool
+from .rule.impression import Impression
 from .rule.scoring import Index
 
 _UNLIKE = (0.3, 0.45, 0.58)
@@ -23,8 +24,10 @@ _MISTAKEN, _SUSPECTED = 0.0005, 0.03
 one of their photos has been."""
 
 
-def objections(index: Index, name: str, photos: Floats, labels: Sequence[str]) -> dict[int, str]:
-    """Why some of the embeddings `photos` should not be enrolled as `name`, by their places.
+def objections(
+    index: Index, name: str, photos: Impression, labels: Sequence[str]
+) -> dict[int, str]:
+    """Why some of the `photos` should not be enrolled as `name`, by their places.
 
     `name` is spelt as in the index, if it is there. `labels` are what to call the photos.
     """
@@ -32,7 +35,7 @@ def objections(index: Index, name: str, photos: Floats, labels: Sequence[str]) -
     reasons = {place: _looks_like(other) for place, other in resembled.items()}
     if rest := [place for place in range(len(photos)) if place not in reasons]:
         if name in index.names:
-            more = _for_the_enrolled(index, name, photos[rest])
+            more = _for_the_enrolled(index, name, photos.embedding[rest])
         else:
             rate = _SUSPECTED if resembled else _MISTAKEN
             more = _for_a_newcomer(index, name, photos[rest], [labels[p] for p in rest], rate)
@@ -45,9 +48,9 @@ def _looks_like(other: str) -> str:
 
 
 def _for_a_newcomer(
-    index: Index, name: str, photos: Floats, labels: Sequence[str], rate: float
+    index: Index, name: str, photos: Impression, labels: Sequence[str], rate: float
 ) -> dict[int, str]:
-    alike = _like_each_other(index, photos)
+    alike = _like_each_other(index, photos.embedding)
     strays = [place for place in range(len(photos)) if place not in alike]
     if len(alike) <= len(strays):  # There is no telling which of them is meant.
         opposite = dict.fromkeys(alike, strays[0]) | dict.fromkeys(strays, alike[0])
@@ -56,7 +59,7 @@ def _for_a_newcomer(
         }
     reasons = dict.fromkeys(strays, f"it does not look like the other photos of {name!r}")
     # Together, photos may show a likeness that each is too poor to show.
-    for other in _others_resembled(index, name, pool(photos[alike])[None], rate).values():
+    for other in _others_resembled(index, name, photos[alike].pooled()[None], rate).values():
         reasons |= dict.fromkeys(alike, _looks_like(other))
     return reasons
 
@@ -102,12 +105,12 @@ def _margins(index: Index, face: Floats, others: Floats, pools: int) -> Floats:
     return margins
 
 
-def _others_resembled(index: Index, name: str, photos: Floats, rate: float) -> dict[int, str]:
+def _others_resembled(index: Index, name: str, photos: Impression, rate: float) -> dict[int, str]:
     """Whom each photo would be named as, if that is anybody but `name`."""
     if not index.names:
         return {}
     verdicts, resembled = index.search(photos, rate), {}
-    for place, photo in enumerate(photos):
+    for place, photo in enumerate(photos.embedding):
         nearest = index.names[verdicts.person[place]]
         # A face that has two names already gets neither, but must not have a third.
         names = [nearest] if verdicts.named[place] else index.tied(photo)

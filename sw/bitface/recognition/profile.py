@@ -16,6 +16,7 @@ from .metrics import Floats
 from .rule.calibration import Calibration
 from .rule.cohort import Cohort
 from .rule.confidence import Limits, with_confidence
+from .rule.sketch import Sketcher
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,11 @@ class FaceProfile:
     def attach(self, model: Model) -> Model:
         """`model`, as a face model with this profile."""
         settings = dataclasses.asdict(self)
-        cohort = self.calibration and settings["calibration"].pop("cohort")
-        tensors = {"cohort": cohort["centres"]} if cohort else {}
+        stored, tensors = settings["calibration"] or {}, {}
+        if cohort := stored.pop("cohort", None):
+            tensors["cohort"] = cohort["centres"]
+        if sketcher := stored.pop("sketcher", None):
+            tensors |= {f"sketcher.{name}": tensor for name, tensor in sketcher.items()}
         return dataclasses.replace(model, profile=Profile(settings, tensors))
 
     @property
@@ -60,10 +64,18 @@ class FaceProfile:
             return with_confidence(templates, 1)
         return np.asarray(templates, np.float32) * np.float32(model.output_scale / passes)
 
+    def sketches(self, crops: NDArray[np.uint8]) -> Floats:
+        """Of a crop, or of each of several."""
+        if self.calibration and self.calibration.sketcher:
+            return self.calibration.sketcher.sketches(crops)
+        return np.empty((*crops.shape[:-2], 0), np.float32)
+
 
 def _calibration(settings: Mapping[str, Any], tensors: Mapping[str, NDArray[Any]]) -> Calibration:
-    parts = {
+    parts: dict[str, Any] = {
         "limits": Limits(**settings.get("limits", {})),
         "cohort": Cohort(tensors["cohort"]) if "cohort" in tensors else None,
     }
+    if "sketcher.axes" in tensors:
+        parts["sketcher"] = Sketcher(tensors["sketcher.mean"], tensors["sketcher.axes"])
     return Calibration(**{**settings, **parts})

@@ -9,17 +9,19 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitface.console import note
 from bitface.driver.runner import Template
 from bitface.errors import GalleryError, ModelError
-from bitface.vision.crops import SIDE
+from bitface.vision.crops import SIDE, Crop
 from bitface.vision.faces import Face
 
 from .embedder import Embedder
 from .gallery import Gallery
 from .metrics import Floats
 from .rule.calibration import Calibration
+from .rule.impression import Impression
 from .rule.scoring import Index
 
 _CACHE_EVERY = 64
@@ -49,7 +51,15 @@ class Roster:
             if not self._indexed or self._indexed[0] != revision:
                 self._indexed = None  # Or memory would hold two for a moment.
                 calibration = self.calibration
-                self._indexed = revision, Index(*self._enrolled(), calibration, overwrite=True)
+                names, embeddings, pictures = self._enrolled()
+                index = Index(
+                    names,
+                    embeddings,
+                    calibration,
+                    lambda places: self._sketches(pictures[places]),
+                    overwrite=True,
+                )
+                self._indexed = revision, index
             return self._indexed[1]
 
     def searchable(self) -> Index:
@@ -84,8 +94,9 @@ class Roster:
             self.gallery.add(name, records, self._key)
             if self._indexed:
                 stored = self.gallery.known(name)
-                index = self._indexed[1].with_person(stored, self._enrolled(stored)[1])
-                self._indexed = self.gallery.revision(), index
+                _, embeddings, pictures = self._enrolled(stored)
+                own = Impression(embeddings, self._sketches(pictures))
+                self._indexed = self.gallery.revision(), self._indexed[1].with_person(stored, own)
 
     @cached_property
     def _key(self) -> str:
@@ -95,29 +106,38 @@ class Roster:
         draws = f"seed {inference.seed}" if inference.sample else "thresholded"
         return f"{model.identity[:32]} {window} x{inference.passes} {draws}"
 
-    def _enrolled(self, only: str | None = None) -> tuple[list[str], Floats]:
-        """A name and an embedding for each picture of everybody, or of `only` one person."""
+    def _enrolled(self, only: str | None = None) -> tuple[list[str], Floats, NDArray[np.int64]]:
+        """The name, embedding and number of each picture of everybody, or of `only` one person."""
         enrolled = self.gallery.enrolled(self._key, only)
-        names, rows = enrolled.names, enrolled.templates.reshape(-1, self._embedder.model.outputs)
+        names, pictures = enrolled.names, enrolled.pictures
+        rows = enrolled.templates.reshape(-1, self._embedder.model.outputs)
         if made := list(self._enrol_again(enrolled.missing)):
-            names += [name for name, _ in made]
-            rows = np.concatenate([rows, [template for _, template in made]], dtype=np.float32)
+            numbers, owners, templates = zip(*made, strict=True)
+            names += owners
+            pictures += numbers
+            rows = np.concatenate([rows, templates], dtype=np.float32)
         for start in range(0, len(rows), _CONVERTED_AT_ONCE):
             some = rows[start : start + _CONVERTED_AT_ONCE]
             some[:] = self._embedder.embedding(some)
-        return names, rows
+        return names, rows, np.array(pictures)
 
-    def _enrol_again(self, pictures: Sequence[tuple[int, str]]) -> Iterator[tuple[str, Template]]:
-        pixels = self._embedder.pixels
+    def _sketches(self, pictures: NDArray[np.int64]) -> Floats:
+        """A picture that has been forgotten meanwhile counts as blank."""
+        crops = [self.gallery.crop(number) or bytes(SIDE * SIDE) for number in pictures.tolist()]
+        return self._embedder.profile.sketches(np.array([*map(_to_crop, crops)]))
+
+    def _enrol_again(
+        self, pictures: Sequence[tuple[int, str]]
+    ) -> Iterator[tuple[int, str, Template]]:
         work = (
-            ((picture, name), [pixels(np.frombuffer(crop, np.uint8).reshape(SIDE, SIDE))])
+            ((picture, name), [self._embedder.pixels(_to_crop(crop))])
             for picture, name in pictures
             if (crop := self.gallery.crop(picture))
         )
         made = ((*whose, found[0]) for whose, found in self._embedder.runner.templates(work))
         while some := list(islice(made, _CACHE_EVERY)):
             self.gallery.cache(self._key, [(n, name, _to_bytes(t)) for n, name, t in some])
-            yield from ((name, template) for _, name, template in some)
+            yield from some
 
 
 def _about_poor(index: Index) -> str:
@@ -132,6 +152,10 @@ def _about_poor(index: Index) -> str:
         f"Some pictures are too unclear for this model, so they are kept but not matched: "
         f"{', '.join(whose)}. Enrol better ones."
     )
+
+
+def _to_crop(record: bytes) -> Crop:
+    return np.frombuffer(record, np.uint8).reshape(SIDE, SIDE)
 
 
 def _to_bytes(template: Template) -> bytes:

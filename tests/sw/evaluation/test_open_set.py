@@ -3,8 +3,9 @@ import numpy as np
 from bitface.evaluation.open_set import open_set
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.confidence import Limits, with_confidence
+from helpers import bare
 
-FACES = with_confidence(np.eye(7), 1)
+FACES = bare(with_confidence(np.eye(7), 1))
 RULE = Calibration(0, floor=0.5, limits=Limits(to_enrol=0.5))
 
 
@@ -15,7 +16,7 @@ def test_a_refused_photo_is_a_miss():
 
 
 def test_a_photo_that_only_enrolment_refuses_comes_as_a_visit():
-    people = {str(n): [face, 0.4 * FACES[6]] for n, face in enumerate(FACES[:6])}
+    people = {str(n): [face, bare(0.4 * FACES.embedding[6])] for n, face in enumerate(FACES[:6])}
     assert open_set(people, RULE, enrolled=3, photos=1).named_right == 0
 
 
@@ -28,4 +29,4 @@ def test_visits_may_be_other_versions_of_the_photos():
 def test_any_name_that_a_stranger_gets_is_counted():
     people = {str(n): [face] for n, face in enumerate(FACES[:2])}
     assert open_set(people, RULE, 1, 1).strangers_named == 0
-    assert open_set(people, RULE, 1, 1, beside=[("x", FACES[0] + FACES[1])]).strangers_named == 1
+    assert open_set(people, RULE, 1, 1, beside=[("x", FACES[:2].pooled())]).strangers_named == 1

@@ -5,6 +5,7 @@ from bitface import Match
 from bitface.recognition.door.doorway import Doorway, Sighting
 from bitface.recognition.metrics import unit
 from bitface.vision.faces import Box
+from helpers import bare
 
 AXES = np.eye(6, dtype=np.float32)
 ENROLLED = {"ada": AXES[0], "bo": AXES[1]}
@@ -12,16 +13,15 @@ HERE, THERE = Box(0, 0, 100, 100), Box(300, 0, 400, 100)
 
 
 def judge(pooled):
-    nearest = max(ENROLLED, key=lambda name: ENROLLED[name] @ pooled)
-    similarity = float(ENROLLED[nearest] @ unit(pooled))
+    nearest = max(ENROLLED, key=lambda name: ENROLLED[name] @ pooled.embedding)
+    similarity = float(ENROLLED[nearest] @ unit(pooled.embedding))
     return Match(nearest if similarity >= 0.8 else None, similarity)
 
 
 def face(axis, cosine=1.0, towards=5, box=HERE, sureness=1.0):
     """A frame with one face, which has that cosine to an axis."""
-    return [
-        Sighting(box, sureness * (cosine * AXES[axis] + (1 - cosine**2) ** 0.5 * AXES[towards]))
-    ]
+    direction = cosine * AXES[axis] + (1 - cosine**2) ** 0.5 * AXES[towards]
+    return [Sighting(box, bare(sureness * direction))]
 
 
 def reports(frames, step=1 / 8):

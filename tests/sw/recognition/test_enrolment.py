@@ -8,7 +8,7 @@ from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.confidence import with_confidence
 from bitface.recognition.rule.scoring import Index
 from films import film
-from helpers import scene
+from helpers import bare, scene
 
 AXES = np.eye(32)
 RULE = Calibration(people=999, sizes=(1, 9), bars=[[0.5, 0.55, 0.6]] * 2)
@@ -37,7 +37,7 @@ def photos_of(people):
 )
 def test_which_photos_are_objected_to(name, people, refused, reason):
     *offered, ada, bo = photos_of(f"{people}ab")
-    found = objections(Index(["ada", "bo"], [ada, bo], RULE), name, np.array(offered), people)
+    found = objections(Index(["ada", "bo"], [ada, bo], RULE), name, bare(offered), people)
     assert sorted(found) == refused
     assert not refused or any(reason in each for each in found.values())
 
@@ -46,14 +46,14 @@ def test_a_strangers_lucky_photo_does_not_bring_in_their_others():
     ada, *stranger = photos_of("accc")
     stranger[0] = stranger[0] + 0.25 * ada
     index = Index(["ada"], [ada], RULE)
-    assert objections(index, "ada", np.array(stranger[:1]), "c") == {}
-    assert sorted(objections(index, "ada", np.array(stranger), "ccc")) == [0, 1, 2]
+    assert objections(index, "ada", bare(stranger[:1]), "c") == {}
+    assert sorted(objections(index, "ada", bare(stranger), "ccc")) == [0, 1, 2]
 
 
 def test_a_face_with_two_names_gets_no_third():
     once, again = photos_of("aa")
     index = Index(["ada", "bo"], [once, once], RULE)
-    assert "looks like" in objections(index, "cy", again[None], ["a"])[0]
+    assert "looks like" in objections(index, "cy", bare([again]), ["a"])[0]
 
 
 def test_the_wrong_person_is_refused_by_name_and_force_overrides(board, photos):

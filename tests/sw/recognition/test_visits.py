@@ -67,9 +67,9 @@ def test_people_who_walk_up_out_of_focus_are_named_once(board, photos):
 
 def test_a_visit_needs_more_than_a_photo_does(board, photos):
     picture = at_the_door(photos["s5"][4])
-    index, embedding = board.index(), board.embedding(board.embed(picture))
+    index, face = board.index(), board.impression(*next(board.main_faces([picture])))
     rates = np.geomspace(1e-30, 1, 300)
-    just_enough = next(rate for rate in rates if index.search([embedding], rate).named[0])
+    just_enough = next(rate for rate in rates if index.search(face[None], rate).named[0])
     names = []
     for board.stranger_rate in (just_enough, 10 * CHANCES * just_enough):
         names += [visit.name for visit in board.watch(timed([picture] * 4))]

@@ -5,10 +5,12 @@ from bitface.evaluation.open_set import open_set
 from bitface.recognition.metrics import unit
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.confidence import confidence
+from bitface.recognition.rule.impression import Impression
 from bitface.training.calibrating import bars
 from bitface.training.calibrating.calibration import cautious, measured
 from bitface.training.calibrating.clustering import cluster
 from bitface.training.corpus import Corpus
+from helpers import bare
 
 
 def population(rng, groups, people):
@@ -17,12 +19,16 @@ def population(rng, groups, people):
     return unit(who[:, None] + 0.4 * rng.normal(size=(people, 4, groups.shape[1])))
 
 
+def bare_people(photos):
+    return bars.People([bare(own) for own in photos])
+
+
 def calibrate(everybody, cohort, damaged=()):
-    return bars.measure(bars.People(everybody), damaged, Calibration(len(everybody), cohort=cohort))
+    return bars.measure(bare_people(everybody), damaged, Calibration(len(everybody), cohort=cohort))
 
 
 def strangers_named(crowd, calibration, enrolled, photos):
-    people = {str(n): list(own) for n, own in enumerate(crowd)}
+    people = {str(n): list(bare(own)) for n, own in enumerate(crowd)}
     return open_set(people, calibration, enrolled, photos).strangers_named
 
 
@@ -31,7 +37,7 @@ def test_the_rate_holds_for_new_people_who_are_all_of_one_group():
     groups = rng.normal(size=(4, 64))
     cohort = cluster(population(rng, groups, 2000)[:, 0], np.arange(2000))
     calibration = calibrate(population(rng, groups, 160), cohort)
-    crowd = {str(n): list(own) for n, own in enumerate(population(rng, groups[:1], 200))}
+    crowd = {str(n): list(bare(own)) for n, own in enumerate(population(rng, groups[:1], 200))}
     for enrolled in (1, 3, 20, 100):
         for photos in (1, 3):
             door = open_set(crowd, calibration, enrolled, photos)
@@ -42,8 +48,9 @@ def test_damage_that_makes_faces_alike_raises_the_bar():
     rng = np.random.default_rng(0)
     nothing, mask = np.zeros((1, 64)), rng.normal(size=(1, 64))
     everybody, masked = population(rng, nothing, 24), population(rng, mask, 100)
-    unwary = calibrate(everybody, None)
-    wary = calibrate(everybody, None, [[bars.People(population(rng, mask, 100))]])
+    cohort = cluster(population(rng, nothing, 400)[:, 0], np.arange(400))
+    unwary = calibrate(everybody, cohort)
+    wary = calibrate(everybody, cohort, [[bare_people(population(rng, mask, 100))]])
     assert strangers_named(masked, unwary, 1, 1) > 0.5
     assert strangers_named(masked, wary, 1, 1) < 0.01
     assert strangers_named(masked, wary, 4, 1) < 0.01
@@ -51,11 +58,23 @@ def test_damage_that_makes_faces_alike_raises_the_bar():
     assert wary.bar(1, 0.003, several=True) == pytest.approx(wary.bar(1, 0.003) - 0.1, abs=1e-3)
 
 
+def test_damage_that_the_sketches_show_leaves_the_bar_low():
+    rng = np.random.default_rng(0)
+    everybody = bare_people(population(rng, np.zeros((1, 64)), 24))
+    masked = population(rng, rng.normal(size=(1, 64)), 100)
+    crowd = bars.People([Impression(own, np.ones((4, 1))) for own in masked])
+    blind, seeing = (
+        bars.measure(everybody, [[crowd]], Calibration(24, overlap_share=share)).bar(1, 0.003)
+        for share in (0, 0.25)
+    )
+    assert blind - seeing == pytest.approx(0.25, abs=1e-3)
+
+
 def test_a_few_people_under_two_names_do_not_set_the_bar():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 100)
     crowd = everybody.copy()
     crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.075%.
-    assert calibrate(everybody[:24], None, [[bars.People(crowd)]]).bar(1, 0.003) < 0.6
+    assert calibrate(everybody[:24], None, [[bare_people(crowd)]]).bar(1, 0.003) < 0.6
 
 
 def test_people_with_one_photo_are_strangers_to_those_with_several():
@@ -68,7 +87,7 @@ def test_people_with_one_photo_are_strangers_to_those_with_several():
 
 def test_with_one_photo_of_everybody_any_pictures_that_differ_count_as_one_cameras():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 24)[:, :1]
-    calibration = bars.measure(bars.People(everybody), (), Calibration(24, pooling_gain=0.05))
+    calibration = bars.measure(bare_people(everybody), (), Calibration(24, pooling_gain=0.05))
     own = calibration.own_bars(1, 0.003, np.array([0, 0.15, 0.5]))
     assert own - calibration.bar(1, 0.003) == pytest.approx([0, 0.05, 0.05])
 
@@ -110,7 +129,7 @@ def test_a_corpus_gives_all_that_the_rule_needs():
     assert calibration.limits.to_name < calibration.limits.to_enrol < calibration.limits.ordinary
     assert calibration.sizes[-1] == 20 and calibration.bars != calibration.bars_of_several != []
     assert len(calibration.cohort.centres) > 10 and calibration.warning is None
-    assert calibration.pooling_gain > 0
+    assert calibration.pooling_gain > 0 and calibration.overlap_share > 0 and calibration.sketcher
 
 
 def test_with_few_people_a_model_keeps_its_parents_rule_and_gets_limits_of_its_own():

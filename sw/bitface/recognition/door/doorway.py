@@ -14,7 +14,7 @@ import numpy as np
 
 from bitface.recognition.answers import Match, Visit
 from bitface.recognition.metrics import Floats, unit
-from bitface.recognition.rule.confidence import pool
+from bitface.recognition.rule.impression import Impression
 from bitface.vision.faces import Box
 
 CHANCES = 10
@@ -35,7 +35,7 @@ in 100 pairs of two people are below the first, and as many pairs of one person 
 
 class Sighting(NamedTuple):
     box: Box
-    embedding: Floats | None
+    impression: Impression | None
     """None if the face was refused, or is not worth another look. It only keeps a visit going."""
 
 
@@ -49,7 +49,7 @@ class _Track:
     """The sum of all its embeddings."""
     seen: float = 0.0
     missed: int = 0
-    latest: deque[Floats] = field(default_factory=lambda: deque(maxlen=POOLED))
+    latest: deque[Impression] = field(default_factory=lambda: deque(maxlen=POOLED))
     match: Match | None = None
     number: int = 0
     """Its visit's, once that has been reported."""
@@ -58,9 +58,10 @@ class _Track:
     def affinity(self, sighting: Sighting) -> float:
         """0 or more if the sighting may be of this face, and the more the likelier."""
         here = self.box.overlaps(sighting.box)
-        if sighting.embedding is None:
+        if sighting.impression is None:
             return 0 if here else -1
-        likeness = float(np.max(unit([self.total, *self.latest]) @ unit(sighting.embedding)))
+        known = unit([self.total, *(each.embedding for each in self.latest)])
+        likeness = float(np.max(known @ unit(sighting.impression.embedding)))
         return likeness - (SAME_HERE if here else SAME_ELSEWHERE)
 
     def is_gone(self, seconds: float) -> bool:
@@ -69,9 +70,9 @@ class _Track:
 
 
 class Doorway:
-    """Give it each frame's faces, in order. `judge` says whose a pooled embedding is."""
+    """Give it each frame's faces, in order. `judge` says whose a pool of frames is."""
 
-    def __init__(self, judge: Callable[[Floats], Match]) -> None:
+    def __init__(self, judge: Callable[[Impression], Match]) -> None:
         self._judge = judge
         self._tracks: list[_Track] = []
         self._numbers = itertools.count(1)
@@ -83,11 +84,11 @@ class Doorway:
 
         for track in self._tracks:
             track.missed += 1
-        for track, (box, embedding) in self._follow(seconds, sightings):
+        for track, (box, impression) in self._follow(seconds, sightings):
             track.box, track.seen, track.missed = box, seconds, 0
-            if embedding is not None:
-                track.total = track.total + embedding
-                track.latest.append(embedding)
+            if impression is not None:
+                track.total = track.total + impression.embedding
+                track.latest.append(impression)
                 visits += self._report_name(track, seconds)
 
         waited = [track for track in self._tracks if seconds - track.began >= _PATIENCE_SECONDS]
@@ -111,16 +112,16 @@ class Doorway:
             both_free = place not in followed and track not in followed.values()
             if both_free and affinities[track, place] >= 0:
                 followed[place] = track
-        for place, (box, embedding) in enumerate(sightings):
-            if place not in followed and embedding is not None:
-                followed[place] = _Track(seconds, box, np.zeros_like(embedding))
+        for place, (box, impression) in enumerate(sightings):
+            if place not in followed and impression is not None:
+                followed[place] = _Track(seconds, box, np.zeros_like(impression.embedding))
                 self._tracks.append(followed[place])
         return [(track, sightings[place]) for place, track in followed.items()]
 
     def _report_name(self, track: _Track, seconds: float) -> list[Visit]:
         if len(track.latest) < FEWEST:
             return []
-        track.match = self._judge(pool(track.latest))
+        track.match = self._judge(Impression.stack(track.latest).pooled())
         name = track.match.name
         if not name or name in track.names:
             return []

@@ -10,7 +10,7 @@ from bitface.console import note
 from bitface.errors import PictureError
 from bitface.recognition.answers import Match, Visit
 from bitface.recognition.embedder import Embedder
-from bitface.recognition.metrics import Floats
+from bitface.recognition.rule.impression import Impression
 from bitface.vision.camera.video import Video
 from bitface.vision.faces import Face, find_faces
 from bitface.vision.live import LiveFinder
@@ -30,7 +30,9 @@ def frames_of(source: Footage) -> Frames:
     return Video(source) if isinstance(source, str | int | os.PathLike) else source
 
 
-def watch(embedder: Embedder, frames: Frames, judge: Callable[[Floats], Match]) -> Iterator[Visit]:
+def watch(
+    embedder: Embedder, frames: Frames, judge: Callable[[Impression], Match]
+) -> Iterator[Visit]:
     """Each report, as soon as it is due."""
     for visit in _reports(_Lookout(embedder), Doorway(judge), frames):
         time = frames.time_of(visit.seconds) if isinstance(frames, Video) else None
@@ -67,7 +69,7 @@ class _Lookout:
                 self._mention(seconds, template)
                 sightings.append(Sighting(face.box, None))
             else:
-                sightings.append(Sighting(face.box, self._embedder.embedding(template)))
+                sightings.append(Sighting(face.box, self._embedder.impression(face, template)))
         return sightings
 
     def _faces(self, seconds: float, picture: Picture) -> list[Face]:

@@ -10,6 +10,7 @@ from bitface.recognition.metrics import Floats
 
 from .cohort import Cohort
 from .confidence import Limits
+from .sketch import Sketcher
 
 RATES = (0.03, 0.003, 0.0003)
 """The shares of strangers named at which a model's bars are measured."""
@@ -30,8 +31,8 @@ class Calibration:
     bars: Sequence[Sequence[float]] = ()
     """`bars[i][j]` lets `RATES[j]` of strangers through with `sizes[i]` people enrolled."""
     floor: float = -1.0
-    """If too few people were held out, the cosine itself must reach this. Any bars and cohort are
-    then those of the model that this one was fine-tuned from."""
+    """If too few people were held out, the cosine itself must reach this. Any bars, cohort and
+    sketcher are then those of the model that this one was fine-tuned from."""
     bars_of_several: Sequence[Sequence[float]] = ()
     """As `bars`, for a person enrolled from varied pictures. It may end at a smaller size."""
     usual_spread: float = 1.0
@@ -42,7 +43,10 @@ class Calibration:
     than against one: pooling takes out their noise, and leaves what the camera gives every face."""
     rivals_share: float = 0.1
     """So much of each rival's score is added to the bar."""
+    overlap_share: float = 0.0
+    """So much of the overlap of a face's and a person's sketches is added to the bar for one."""
     cohort: Cohort | None = None
+    sketcher: Sketcher | None = None
     limits: Limits = field(default_factory=Limits)
 
     @property

@@ -5,13 +5,14 @@ One camera, one group or one kind of damage makes everybody look alike, stranger
     score = cosine - (typicality of the face + typicality of the person) / 2
 
 and the best score, less the doubt that the two share, must clear a bar on top of a share of the
-next five scores. docs/naming.md has the whole rule.
+next five scores, and another on top of a share of their sketches' overlap. docs/naming.md has the
+whole rule.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +22,11 @@ from bitface.recognition.metrics import Floats, unit
 
 from .calibration import Calibration
 from .confidence import confidence, spread, with_confidence
+from .impression import Impression
+from .sketch import overlap
+
+Sketching: TypeAlias = Callable[[NDArray[np.intp]], Floats]
+"""From the places of some pictures to their sketches."""
 
 SHORTLIST = 6
 """Only so many people, the nearest by cosine, are scored: the best, and five rivals."""
@@ -103,6 +109,7 @@ class Index:
     """Enrolled people, each the `pool` of their pictures. `names` has one for each embedding.
 
     Pictures below the model's limit for enrolment are left out, and `poor` says whose they were.
+    `sketching` is not asked for a person's pictures until they are the nearest to some face.
     With `overwrite`, a float32 matrix of embeddings becomes the index's own, and is not copied.
     """
 
@@ -111,6 +118,7 @@ class Index:
         names: Sequence[str],
         embeddings: ArrayLike,
         calibration: Calibration,
+        sketching: Sketching = lambda places: np.empty((len(places), 0)),
         *,
         overwrite: bool = False,
     ) -> None:
@@ -137,13 +145,22 @@ class Index:
             sums[start : start + len(some)] = unit(sums[some])
         self._directions: Floats = sums[: len(matched)]
         self._spread = spread(of_sums, totals, squares)
+        self._numbers, self._owners = matched, np.where(good, owners, -1)
+        self._sketching, self._sketches = sketching, dict[str, Floats]()
 
-    def with_person(self, name: str, embeddings: Floats) -> "Index":
+    @classmethod
+    def of(cls, names: Sequence[str], pictures: Impression, calibration: Calibration) -> Self:
+        return cls(names, pictures.embedding, calibration, lambda places: pictures.sketch[places])
+
+    def with_person(self, name: str, pictures: Impression) -> "Index":
         """A new index, in which these are all of that person's pictures."""
-        new = Index([name] * len(embeddings), embeddings, self.calibration)
+        new = Index.of([name] * len(pictures), pictures, self.calibration)
+        new._sketches = self._sketches | ({name: new.sketch(0)} if new.names else {})
+        new._sketching, new._owners = self._sketching, self._owners
         old = [self.names.index(name)] if name in self.names else []
         new.names = [other for other in self.names if other != name] + new.names
         new.poor = [other for other in self.poor if other != name] + new.poor
+        new._numbers = np.append(np.delete(self._numbers, old), new._numbers)
         new._several = np.append(np.delete(self._several, old), new._several)
         new._spread = np.append(np.delete(self._spread, old), new._spread)
         new._confidence = np.append(np.delete(self._confidence, old), new._confidence)
@@ -155,6 +172,14 @@ class Index:
         person = self.names.index(name)
         return with_confidence(self._directions[person], self._confidence[person])
 
+    def sketch(self, person: int) -> Floats:
+        """The pooled sketch of the person at this place in `names`."""
+        name = self.names[person]
+        if name not in self._sketches:
+            pictures = np.flatnonzero(self._owners == self._numbers[person])
+            self._sketches[name] = unit(self._sketching(pictures).sum(0))
+        return self._sketches[name]
+
     def has_several(self, name: str) -> bool:
         return bool(self._several[self.names.index(name)])
 
@@ -162,16 +187,15 @@ class Index:
         """The own bars of the `people` at these places in `names`, if so many were `enrolled`."""
         return self.calibration.own_bars(enrolled, rate, self._spread[people])
 
-    def search(self, embeddings: ArrayLike, rate: float = STRANGER_RATE) -> Verdicts:
+    def search(self, faces: Impression, rate: float = STRANGER_RATE) -> Verdicts:
         """Who each of N faces is, if anybody."""
-        faces = Faces.of(embeddings, self.calibration)
-        near = np.unique(_shortlist(faces.directions @ self._directions.T))
+        near = np.unique(_shortlist(unit(faces.embedding) @ self._directions.T))
         return self._judge(faces, near, len(self.names), rate)
 
-    def verify(self, name: str, embeddings: ArrayLike, rate: float = STRANGER_RATE) -> Verdicts:
+    def verify(self, name: str, faces: Impression, rate: float = STRANGER_RATE) -> Verdicts:
         """Whether each of N faces is that person, judged as if nobody else were enrolled."""
         claimed = np.array([self.names.index(name)])
-        return self._judge(Faces.of(embeddings, self.calibration), claimed, 1, rate)
+        return self._judge(faces, claimed, 1, rate)
 
     def tied(self, embedding: ArrayLike) -> list[str]:
         """Two people whom a face is very like, and equally so: likely one, enrolled twice."""
@@ -181,19 +205,24 @@ class Index:
             return [self.names[person] for person in two]
         return []
 
-    def _judge(self, faces: Faces, near: NDArray[np.intp], enrolled: int, rate: float) -> Verdicts:
+    def _judge(
+        self, faces: Impression, near: NDArray[np.intp], enrolled: int, rate: float
+    ) -> Verdicts:
         """Only the people who are `near` have their typicality worked out."""
         if not len(near):  # There are no faces.
             return Verdicts(near, np.empty(0), np.empty(0))
         calibration = self.calibration
         pooled = with_confidence(self._directions[near], self._confidence[near])
-        ranking = rank(faces, Faces.of(pooled, calibration), calibration.rivals_share)
+        visitors, people = Faces.of(faces.embedding, calibration), Faces.of(pooled, calibration)
+        ranking = rank(visitors, people, calibration.rivals_share)
         person = near[ranking.person]
 
         needed = self.bars(person, enrolled, rate) + ranking.allowance
         if calibration.cohort:
             # The rivals say nothing of a person who is the only one of their kind, or in a mask.
-            needed = np.maximum(needed, self.bars(person, 1, rate))
+            shared = overlap(faces.sketch, np.array([*map(self.sketch, person)]))
+            alone = self.bars(person, 1, rate) + calibration.overlap_share * shared
+            needed = np.maximum(needed, alone)
         margin = np.minimum(ranking.score - needed, ranking.lead - TIE)
         threshold = np.maximum(ranking.cosine - margin, calibration.floor)
         return Verdicts(person, ranking.cosine, threshold)

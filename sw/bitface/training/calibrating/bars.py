@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from bitface.recognition.metrics import Floats, unit
 from bitface.recognition.rule.calibration import RATES, Calibration
-from bitface.recognition.rule.confidence import confidence, pool, spread
-from bitface.recognition.rule.scoring import SHORTLIST, Faces, rank
+from bitface.recognition.rule.confidence import confidence, spread
+from bitface.recognition.rule.impression import Impression
+from bitface.recognition.rule.scoring import Faces, rank
+from bitface.recognition.rule.sketch import overlap
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 20, 50, 150, 400, 1000)
 SEVERAL = 3
@@ -46,9 +48,9 @@ _LEAST_SPREAD = 0.01
 
 @dataclass(frozen=True)
 class People:
-    """Each person's embeddings, one a photo. As a stranger, a person comes with the first."""
+    """Each person's photos. As a stranger, a person comes with the first."""
 
-    photos: Sequence[Floats]
+    photos: Sequence[Impression]
     thumbnails: Floats | None = None
     """Each first photo, so small that it shows pose and light but nobody in particular."""
 
@@ -69,7 +71,7 @@ def measure(
         # Nothing shows what varied pictures are, so any that differ count as one camera's.
         return dataclasses.replace(rule, usual_spread=_LEAST_SPREAD)
     door = _Door(everybody, rule, SEVERAL, rng)
-    usual = np.median([_spread(_fit(own, rule)[:SEVERAL]) for own in several])
+    usual = np.median([_spread(_fit(own, rule).embedding[:SEVERAL]) for own in several])
     of_several = [
         _highest([*_of_wide_crowds(door, size), np.array(row) - _MOST_RELIEF])
         for size, row in zip(door.sizes, of_one, strict=False)
@@ -96,9 +98,8 @@ def _of_one(
     for size in door.sizes:
         bars = _of_wide_crowds(door, size)
         bars += [_bars(door.among_alike(size, looks)) for looks in likenesses]
-        # A full set of rivals who share the damage takes it off the score.
-        for doors in damaged_doors if size < SHORTLIST else ():
-            trials = (scores for each in doors for scores in each.in_turns(size))
+        for doors in damaged_doors if size == 1 else ():  # That bar holds in every gallery.
+            trials = (scores for each in doors for scores in each.in_turns())
             bars.append(_bars(trials, _DAMAGE_MARGIN))
         rows.append(_highest(bars))
     return rows if len(rows) > 1 else []
@@ -139,10 +140,9 @@ def _z(share: float) -> float:
     return NormalDist().inv_cdf(1 - share)
 
 
-def _fit(photos: Floats, rule: Calibration) -> Floats:
+def _fit(photos: Impression, rule: Calibration) -> Impression:
     """Those that may be enrolled."""
-    fit: Floats = photos[confidence(photos) >= rule.limits.to_enrol]
-    return fit
+    return photos[confidence(photos.embedding) >= rule.limits.to_enrol]
 
 
 def _spread(photos: Floats) -> Floats:
@@ -155,23 +155,24 @@ def _trials(size: int) -> int:
 
 
 class _Door:
-    """Gives strangers' scores, a trial at a time, as far above the rivals' share as they came."""
+    """Gives strangers' scores, a trial at a time, less the rivals' share or the overlap's."""
 
     def __init__(
         self, people: People, rule: Calibration, photos: int, rng: np.random.Generator
     ) -> None:
-        firsts = np.array([own[0] for own in people.photos])
-        self.strangers, self._rng = Faces.of(firsts, rule), rng
-        self._rivals_share = rule.rivals_share
-        self._refused = confidence(firsts) < rule.limits.to_name
+        firsts = Impression.stack(own[0] for own in people.photos)
+        self.strangers, self._rng = Faces.of(firsts.embedding, rule), rng
+        self._rule = rule
+        self._refused = confidence(firsts.embedding) < rule.limits.to_name
         good = [_fit(own, rule)[:photos] for own in people.photos]
         self._fit = np.array([len(own) == photos for own in good])
         self.enrollable = np.flatnonzero(self._fit)
         self.sizes = [size for size in SIZES if size + _FEWEST_STRANGERS <= len(self.enrollable)]
-        pooled = firsts.copy()
-        for person in self.enrollable:
-            pooled[person] = pool(good[person])
-        self._enrolled = Faces.of(pooled, rule)
+        pooled = Impression.stack(
+            own.pooled() if own else first for own, first in zip(good, firsts, strict=True)
+        )
+        self._enrolled = Faces.of(pooled.embedding, rule)
+        self._strangers_sketches, self._enrolled_sketches = firsts.sketch, pooled.sketch
 
     def at_random(self, size: int) -> Iterator[Floats]:
         for _ in range(_trials(size)):
@@ -187,11 +188,9 @@ class _Door:
             enough = int(np.flatnonzero(self._fit[nearest])[size - 1]) + 1 + _FEWEST_STRANGERS
             yield self._trial(nearest[: max(enough, int(share * len(looks)))], size)
 
-    def in_turns(self, size: int) -> Iterator[Floats]:
-        """Each person is enrolled `size` times, if there are enough for a gallery."""
-        order = self._rng.permutation(self.enrollable)
-        for first in range(len(order) if len(order) >= size else 0):
-            enrolled = order.take(range(first, first + size), mode="wrap")
+    def in_turns(self) -> Iterator[Floats]:
+        """Each person is enrolled alone."""
+        for enrolled in self.enrollable[:, None]:
             yield self._scores(np.delete(np.arange(len(self._fit)), enrolled), enrolled)
 
     def _trial(self, crowd: NDArray[np.intp], size: int) -> Floats:
@@ -201,5 +200,9 @@ class _Door:
         return self._scores(others[:_MOST_STRANGERS], crowd[places])
 
     def _scores(self, strangers: NDArray[np.intp], enrolled: NDArray[np.intp]) -> Floats:
-        ranking = rank(self.strangers[strangers], self._enrolled[enrolled], self._rivals_share)
-        return np.where(self._refused[strangers], -np.inf, ranking.score - ranking.allowance)
+        ranking = rank(self.strangers[strangers], self._enrolled[enrolled], self._rule.rivals_share)
+        allowance = ranking.allowance
+        if len(enrolled) == 1:
+            shared = overlap(self._strangers_sketches[strangers], self._enrolled_sketches[enrolled])
+            allowance = self._rule.overlap_share * shared
+        return np.where(self._refused[strangers], -np.inf, ranking.score - allowance)

@@ -1,7 +1,7 @@
 """From a compiled model and its corpus to all that the naming rule needs.
 
-The cohort comes from training faces. The limits of confidence and the bars come from held-out
-people, and the golden model makes every embedding.
+The cohort and the sketcher come from training faces. The limits of confidence and the bars come
+from held-out people, and the golden model makes every embedding.
 """
 
 import dataclasses
@@ -22,6 +22,8 @@ from bitface.recognition.profile import FaceProfile
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.cohort import Cohort
 from bitface.recognition.rule.confidence import Limits, confidence
+from bitface.recognition.rule.impression import Impression
+from bitface.recognition.rule.sketch import Sketcher
 from bitface.training import damage
 from bitface.training.corpus import Corpus
 from bitface.vision.crops import FACE, SIDE
@@ -31,6 +33,7 @@ from .clustering import cluster
 
 Embed: TypeAlias = Callable[[NDArray[np.uint8]], Floats]
 """From N crops to their embeddings."""
+See: TypeAlias = Callable[[NDArray[np.uint8]], Impression]
 Photos: TypeAlias = NDArray[np.int64]
 """One person's faces, by their places in the corpus."""
 
@@ -39,9 +42,12 @@ _MOST_PEOPLE = 3000
 _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
-_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask, damage.in_large_rings)
+_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask)
 _RIVALS_SHARE = 0.14
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
+
+_OVERLAP_SHARE = 0.25
+"""With more, fewer people are named at their own camera; with less, damage needs higher bars."""
 
 _POOLING_GAIN = 0.05
 """Held-out people have no sets from one camera, so this is from ORL and its damaged copies."""
@@ -79,23 +85,33 @@ def calibrate(model: Model, corpus: Corpus, parent: Calibration | None = None) -
 
 
 def measured(embed: Embed, corpus: Corpus, *, doubts: bool = True) -> Calibration:
-    """Without `doubts`, for a recogniser that has no confidence, no face is refused or damaged."""
+    """`doubts` is for a recogniser with a confidence: else none is refused, damaged or sketched."""
     rng = np.random.default_rng(0)
     people = _by_person(corpus, corpus.held_out, rng)[:_MOST_PEOPLE]
-    photos = _split(embed(corpus.crops[np.concatenate(people)]), people)
-    everybody = bars.People(photos, _thumbnails(corpus.crops[[own[0] for own in people]]))
-
-    cohort = _cohort(embed, corpus, _COHORT_DAMAGED_SHARE if doubts else 0, rng)
+    others = _of_many_people(corpus, rng)
     rule = Calibration(
-        len(people), pooling_gain=_POOLING_GAIN, rivals_share=_RIVALS_SHARE, cohort=cohort
+        len(people),
+        pooling_gain=_POOLING_GAIN,
+        rivals_share=_RIVALS_SHARE,
+        overlap_share=_OVERLAP_SHARE if doubts else 0,
+        cohort=_cohort(embed, corpus, others, _COHORT_DAMAGED_SHARE if doubts else 0, rng),
+        sketcher=Sketcher.fit(corpus.crops[others]) if doubts else None,
     )
+    profile = FaceProfile(FACE, rule)
+
+    def see(crops: NDArray[np.uint8]) -> Impression:
+        return Impression(embed(crops), profile.sketches(crops))
+
+    seen = see(corpus.crops[np.concatenate(people)])
+    photos = _split(seen, people)
+    everybody = bars.People(photos, _thumbnails(corpus.crops[[own[0] for own in people]]))
     damaged = []
     if doubts:
-        limits = np.quantile(confidence(np.concatenate(photos)), dataclasses.astuple(_SHARES_BELOW))
+        limits = np.quantile(confidence(seen.embedding), dataclasses.astuple(_SHARES_BELOW))
         rule = dataclasses.replace(rule, limits=_limits(limits))
         crowds = [_look_alikes(people, photos, rng) for _ in range(_CROWDS_A_KIND)]
         for kind in track(_DAMAGE, "Calibrating"):
-            damaged.append([_damaged(embed, corpus, crowd, kind) for crowd in crowds])
+            damaged.append([_damaged(see, corpus, crowd, kind) for crowd in crowds])
 
     return bars.measure(everybody, damaged, rule)
 
@@ -106,7 +122,7 @@ def cautious(
     """For a model with too few people to measure a rate: stay well clear of every look-alike.
 
     Training pushes its own people apart, so only those held out show what strangers score. A
-    fine-tuned model also keeps the bars and the cohort of its `parent`.
+    fine-tuned model also keeps the bars, the cohort and the sketcher of its `parent`.
     """
     trained_on = np.random.default_rng(0).permutation(np.flatnonzero(~corpus.held_out))
     faces = np.concatenate([corpus.held_out_faces(2000), trained_on[:2000]])
@@ -128,11 +144,16 @@ def _limits(values: Floats) -> Limits:
     return Limits(*values.astype(float).round(4).tolist())
 
 
-def _cohort(embed: Embed, corpus: Corpus, damaged_share: float, rng: np.random.Generator) -> Cohort:
-    """From as many different training people as there are."""
+def _of_many_people(corpus: Corpus, rng: np.random.Generator) -> list[int]:
+    """Training faces, of as many different people as there are."""
     people = _by_person(corpus, ~corpus.held_out, rng)
     in_turn = [own[turn] for turn in range(bars.SEVERAL) for own in people if turn < len(own)]
-    faces = in_turn[:COHORT_FACES]
+    return in_turn[:COHORT_FACES]
+
+
+def _cohort(
+    embed: Embed, corpus: Corpus, faces: list[int], damaged_share: float, rng: np.random.Generator
+) -> Cohort:
     crops = corpus.crops[faces]
     unlucky = rng.random(len(faces)) < damaged_share
     crops[unlucky] = _changed(damage.damage, crops[unlucky])
@@ -140,22 +161,22 @@ def _cohort(embed: Embed, corpus: Corpus, damaged_share: float, rng: np.random.G
 
 
 def _look_alikes(
-    people: Sequence[Photos], photos: Sequence[Floats], rng: np.random.Generator
+    people: Sequence[Photos], photos: Sequence[Impression], rng: np.random.Generator
 ) -> list[Photos]:
     """A photo each of the people who are most like one other."""
-    firsts = unit([own[0] for own in photos])
+    firsts = unit([own.embedding[0] for own in photos])
     nearest = np.argsort(-(firsts @ firsts[rng.integers(len(people))]))
     return [people[person][:1] for person in nearest[1 : 1 + _LOOK_ALIKES]]
 
 
-def _damaged(embed: Embed, corpus: Corpus, crowd: list[Photos], kind: damage.Kind) -> bars.People:
+def _damaged(see: See, corpus: Corpus, crowd: list[Photos], kind: damage.Kind) -> bars.People:
     """Every face gets the very same damage, as from one camera."""
 
     def alike(faces: Tensor) -> Tensor:
         """A kind draws its strength and shape once for all channels of a picture."""
         return kind(faces.transpose(0, 1)).transpose(0, 1)
 
-    return bars.People(_split(embed(_changed(alike, corpus.crops[np.concatenate(crowd)])), crowd))
+    return bars.People(_split(see(_changed(alike, corpus.crops[np.concatenate(crowd)])), crowd))
 
 
 def _by_person(corpus: Corpus, chosen: NDArray[np.bool_], rng: np.random.Generator) -> list[Photos]:
@@ -166,9 +187,10 @@ def _by_person(corpus: Corpus, chosen: NDArray[np.bool_], rng: np.random.Generat
     return [np.array(faces[person][: bars.SEVERAL]) for person in rng.permutation(list(faces))]
 
 
-def _split(embeddings: Floats, people: Sequence[Photos]) -> list[Floats]:
-    """`embeddings` are those of `people`, one person after another."""
-    return np.split(embeddings, np.cumsum([len(own) for own in people])[:-1])
+def _split(faces: Impression, people: Sequence[Photos]) -> list[Impression]:
+    """`faces` are those of `people`, one person after another."""
+    ends = np.cumsum([len(own) for own in people])
+    return [faces[end - len(own) : end] for own, end in zip(people, ends, strict=True)]
 
 
 def _thumbnails(crops: NDArray[np.uint8]) -> Floats:

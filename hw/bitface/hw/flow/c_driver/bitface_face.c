@@ -91,6 +91,50 @@ bitface_status bitface_check(const bitface_crop crop)
     return sharpness(crop, mean(&grey)) < SOFTEST ? BITFACE_TOO_BLURRED : BITFACE_OK;
 }
 
+/* The sketch */
+
+static float dot(const float *one, const float *other, size_t count)
+{
+    float product = 0;
+    for (size_t i = 0; i < count; i++)
+        product += one[i] * other[i];
+    return product;
+}
+
+/* Returns the length that `vector` had. */
+static float make_unit(float *vector, size_t count)
+{
+    const float length = sqrtf(dot(vector, vector, count));
+    for (size_t i = 0; i < count; i++)
+        vector[i] /= fmaxf(length, 1e-30f);
+    return length;
+}
+
+static void draw_sketch(const bitface_crop crop, float sketch[BITFACE_SKETCH])
+{
+    for (int i = 0; i < BITFACE_SKETCH; i++)
+        sketch[i] = 0;
+#if SKETCHER
+    float blocks[BITFACE_SKETCH] = {0}, total = 0;
+    for (int row = 0; row < CHECKED_SIDE; row++)
+        for (int column = 0; column < CHECKED_SIDE; column++) {
+            const int folded = column < CHECKED_SIDE / 2 ? column : CHECKED_SIDE - 1 - column;
+            const float grey = (float)checked_grey(crop, row, column);
+            blocks[row / BLOCK * COLUMNS + folded / BLOCK] += grey;
+            total += grey;
+        }
+    for (int i = 0; i < BITFACE_SKETCH; i++)
+        blocks[i] -= total / BITFACE_SKETCH;
+    make_unit(blocks, BITFACE_SKETCH);
+    for (int axis = 0; axis < BITFACE_SKETCH; axis++)
+        for (int i = 0; i < BITFACE_SKETCH; i++)
+            sketch[axis] += axes[axis][i] * (blocks[i] - mean_face[i]);
+    make_unit(sketch, BITFACE_SKETCH);
+#else
+    (void)crop;
+#endif
+}
+
 /* The template */
 
 static int32_t rounded(int32_t weighted)
@@ -123,6 +167,7 @@ bitface_status bitface_embed(bitface *board, const bitface_crop crop, bitface_fa
     const float middle = mean(&grey), spread = fmaxf(deviation(&grey), 1);
     for (int i = 0; i < BITFACE_PIXELS; i++)
         face->pixels[i] = bitface_quantise((face->pixels[i] - middle) / spread);
+    draw_sketch(crop, face->sketch);
     return bitface_run(board, face->pixels, face->outputs);
 }
 
@@ -167,15 +212,9 @@ static float typicality_of(const float *direction)
 /* Gives the template's direction, and returns its confidence. */
 static float split(const int64_t *outputs, float *direction)
 {
-    float squares = 0;
-    for (size_t i = 0; i < BITFACE_OUTPUTS; i++) {
-        direction[i] = (float)outputs[i] * (float)BITFACE_OUTPUT_UNIT;
-        squares += direction[i] * direction[i];
-    }
-    const float length = fmaxf(sqrtf(squares), 1e-30f);
     for (size_t i = 0; i < BITFACE_OUTPUTS; i++)
-        direction[i] /= length;
-    return sqrtf(squares / BITFACE_OUTPUTS);
+        direction[i] = (float)outputs[i] * (float)BITFACE_OUTPUT_UNIT;
+    return make_unit(direction, BITFACE_OUTPUTS) / sqrtf(BITFACE_OUTPUTS);
 }
 
 /* Returns how many people are on it. */
@@ -183,19 +222,17 @@ static size_t make_shortlist(const bitface_gallery *gallery, const float *direct
                              neighbour shortlist[SHORTLIST])
 {
     for (size_t person = 0; person < gallery->count; person++) {
-        float product = 0;
-        for (size_t i = 0; i < BITFACE_OUTPUTS; i++)
-            product += direction[i] * gallery->people[person].direction[i];
+        const float product = dot(direction, gallery->people[person].direction, BITFACE_OUTPUTS);
         offer(shortlist, SHORTLIST, (neighbour){fminf(fmaxf(product, -1), 1), person});
     }
     return gallery->count < SHORTLIST ? gallery->count : SHORTLIST;
 }
 
-bitface_status bitface_name(const bitface_gallery *gallery, const int64_t outputs[BITFACE_OUTPUTS],
+bitface_status bitface_name(const bitface_gallery *gallery, const bitface_face *face,
                             bitface_match *match)
 {
     float direction[BITFACE_OUTPUTS];
-    const float confidence = split(outputs, direction);
+    const float confidence = split(face->outputs, direction);
     *match = nobody;
     if (confidence < CONFIDENCE_TO_NAME)
         return BITFACE_TOO_UNCLEAR;
@@ -225,7 +262,9 @@ bitface_status bitface_name(const bitface_gallery *gallery, const int64_t output
     const float ordinary = ORDINARY_CONFIDENCE;
     const float doubt = confidence < ordinary ? 1 - confidence / ordinary : 0;
     const float sure = scores[best] - DOUBT_WEIGHT * sqrtf(doubt * person->doubt);
-    const float needed = fmaxf(person->bar + RIVALS_SHARE * rivals, person->least_bar);
+    const float overlap = fmaxf(dot(face->sketch, person->sketch, BITFACE_SKETCH), 0);
+    const float alone = person->least_bar + OVERLAP_SHARE * overlap;
+    const float needed = fmaxf(person->bar + RIVALS_SHARE * rivals, alone);
     const float margin = fminf(sure - needed, scores[best] - second - TIE);
     match->nearest = person->name;
     match->similarity = shortlist[best].cosine;
@@ -241,5 +280,5 @@ bitface_status bitface_identify(bitface *board, const bitface_gallery *gallery,
     *match = nobody;
     if (status == BITFACE_OK)
         status = bitface_embed(board, crop, face);
-    return status == BITFACE_OK ? bitface_name(gallery, face->outputs, match) : status;
+    return status == BITFACE_OK ? bitface_name(gallery, face, match) : status;
 }

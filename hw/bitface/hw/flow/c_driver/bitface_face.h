@@ -16,6 +16,7 @@ typedef uint8_t bitface_crop[BITFACE_CROP_SIDE * BITFACE_CROP_SIDE];
 /* What is made of a crop. It is large, so keep it off a small stack. */
 typedef struct {
     int64_t outputs[BITFACE_OUTPUTS]; /* The template. */
+    float sketch[BITFACE_SKETCH];     /* What the picture shows, whoever is in it. */
     int16_t pixels[BITFACE_PIXELS];   /* What the network saw. */
 } bitface_face;
 
@@ -23,8 +24,9 @@ typedef struct {
     const char *name; /* UTF-8. */
     float typicality, doubt;
     float bar;       /* The score that they need, before their rivals' share is added. */
-    float least_bar; /* What they need however poor their rivals are. */
+    float least_bar; /* What they need however poor their rivals are, before the overlap's share. */
     float direction[BITFACE_OUTPUTS];
+    float sketch[BITFACE_SKETCH];
 } bitface_person;
 
 typedef struct {
@@ -50,7 +52,7 @@ bitface_status bitface_identify(bitface *board, const bitface_gallery *gallery,
 /* The three steps of that. */
 bitface_status bitface_check(const bitface_crop crop);
 bitface_status bitface_embed(bitface *board, const bitface_crop crop, bitface_face *face);
-bitface_status bitface_name(const bitface_gallery *gallery, const int64_t outputs[BITFACE_OUTPUTS],
+bitface_status bitface_name(const bitface_gallery *gallery, const bitface_face *face,
                             bitface_match *match);
 
 #ifdef __cplusplus

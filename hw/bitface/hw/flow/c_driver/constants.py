@@ -8,6 +8,7 @@ from bitface.compiler.maps import convolves_pixels, picture_layout
 from bitface.compiler.packing import Packed
 from bitface.driver.link import ATTEMPTS
 from bitface.network.model import Inference, Scaling
+from bitface.recognition.rule import sketch
 from bitface.spec import flash, protocol
 from bitface.spec.arithmetic import MAX_PASSES, TILE
 from bitface.spec.protocol import REPLY, RUN, Opcode, Status
@@ -30,7 +31,7 @@ def public(packed: Packed) -> str:
         BITFACE_OUTPUTS=model.outputs,
         BITFACE_PASSES=model.passes,
         BITFACE_LONGEST_FRAME=max(request, protocol.size(REPLY) + reply_body) + flash.CRC_BYTES,
-        **({"BITFACE_CROP_SIDE": SIDE} if model.profile else {}),
+        **({"BITFACE_CROP_SIDE": SIDE, "BITFACE_SKETCH": sketch.SIZE} if model.profile else {}),
     )
     return file(
         "The model's sizes.",

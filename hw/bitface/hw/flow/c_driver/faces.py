@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bitface.compiler.packing import Packed
 from bitface.network.model import Model
 from bitface.recognition.profile import FaceProfile
-from bitface.recognition.rule import cohort, scoring
+from bitface.recognition.rule import cohort, scoring, sketch
 from bitface.recognition.rule.calibration import Calibration
 from bitface.vision import quality
 from bitface.vision.crops import FACE, SIDE, Window
@@ -23,11 +23,13 @@ _WEIGHT_BITS = 22
 
 def tables(model: Model) -> str:
     profile = FaceProfile.of(model)
+    calibration = profile.calibration or Calibration(people=0, floor=math.inf)
     return file(
         "For bitface_face.c alone: the checks, the model's window and the naming rule.",
         *_checks(),
         *_window(profile.window, model.architecture.side),
-        *_rule(profile.calibration or Calibration(people=0, floor=math.inf)),
+        *_rule(calibration),
+        *_sketcher(calibration.sketcher),
     )
 
 
@@ -47,10 +49,12 @@ def gallery(packed: Packed, index: scoring.Index, stranger_rate: float) -> str:
             "least_bar": number(bars_alone[person] if calibration.cohort else -math.inf),
             "direction": braces(people.directions[person], " " * 8),
         }
+        if calibration.sketcher:
+            fields["sketch"] = braces(index.sketch(person), " " * 8)
         lines = (f"        .{field} = {value},\n" for field, value in fields.items())
         entries.append(f"    {{\n{''.join(lines)}    }},\n")
     return file(
-        "PERSONAL DATA: the names and the face templates of the enrolled people.",
+        "PERSONAL DATA: the names, face templates and sketches of the enrolled people.",
         '#include <math.h>\n\n#include "bitface_face.h"',
         f"#if BITFACE_MODEL_ID != {model_id(packed)}\n"
         '#error "this gallery was exported for another model"\n#endif',
@@ -120,6 +124,7 @@ def _rule(calibration: Calibration) -> list[str]:
     terms = defines(
         SHORTLIST=scoring.SHORTLIST,
         RIVALS_SHARE=float(calibration.rivals_share),
+        OVERLAP_SHARE=float(calibration.overlap_share),
         DOUBT_WEIGHT=scoring.DOUBT_WEIGHT,
         TIE=scoring.TIE,
         LEAST_SIMILARITY=float(calibration.floor),
@@ -132,3 +137,12 @@ def _rule(calibration: Calibration) -> list[str]:
         return [terms]
     lengths = np.maximum(np.linalg.norm(centres.astype(float), axis=1), 1)
     return [terms, array("int8_t", "centres", centres), array("float", "centre_lengths", lengths)]
+
+
+def _sketcher(sketcher: sketch.Sketcher | None) -> list[str]:
+    """The terms of `Sketcher.sketches`."""
+    terms = defines(SKETCHER=bool(sketcher), BLOCK=sketch.BLOCK, COLUMNS=sketch.COLUMNS)
+    if not sketcher:
+        return [terms]
+    mean, axes = array("float", "mean_face", sketcher.mean), array("int8_t", "axes", sketcher.axes)
+    return [terms, mean, axes]
