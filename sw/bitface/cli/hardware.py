@@ -219,4 +219,4 @@ def verilog(
         print(path)
     if index:
         print(path := export_gallery(output, packed, index, stranger_rate))
-        note(f"{path} holds names and face templates: guard it, and any firmware made of it")
+        note(f"{path} holds names, face templates and sketches: guard it, and any firmware made of it")
