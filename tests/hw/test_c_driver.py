@@ -27,7 +27,7 @@ from bitface.recognition.rule.cohort import Cohort
 from bitface.recognition.rule.confidence import Limits, confidence
 from bitface.recognition.rule.impression import Impression
 from bitface.recognition.rule.scoring import Index
-from bitface.recognition.rule.sketch import Sketcher
+from bitface.recognition.rule.sketch import UNKNOWN, Sketcher
 from bitface.sim.benches.stimulus import awkward_pictures, random_model
 from bitface.spec import flash
 from bitface.spec.geometry import Feature, Geometry, Shape
@@ -300,7 +300,7 @@ SKETCHER = Sketcher.fit(np.array([*map(noise_crop, range(100, 300))]))
 
 
 def test_a_crop_is_sketched_as_in_python():
-    host, _ = face_host(FaceProfile(FACE, Calibration(0, sketcher=SKETCHER)))
+    host, _ = face_host(FaceProfile(FACE, Calibration(0, overlap_share=0.2, sketcher=SKETCHER)))
     for crop in map(noise_crop, range(10)):
         assert host.identify(crop)[-1]["sketch"] == pytest.approx(SKETCHER.sketches(crop), abs=1e-5)
 
@@ -318,6 +318,13 @@ def test_crops_are_refused_as_in_python():
         seen.add(expected := next((words[word] for word in words if word in fault), "OK"))
         assert host.call("check", crop) == expected
     assert seen == {"OK", *words.values()}
+
+
+def test_a_person_whose_sketch_is_unknown_is_not_exported():
+    calibration = Calibration(0, overlap_share=0.2, sketcher=SKETCHER)
+    index = Index.of(["ada"], Impression(np.ones((1, 32)), np.full((1, 128), UNKNOWN)), calibration)
+    with pytest.raises(bitface.GalleryError, match="'ada' is damaged"):
+        face_host(FaceProfile(FACE, calibration), index)
 
 
 @pytest.mark.parametrize("enrolled", [1, 4, 30])

@@ -188,7 +188,7 @@ def verilog(
     ] = False,
     gallery: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Also export these people's names and templates, as C."),
+        Option(metavar="FILE", help="Also export these people, as C."),
     ] = None,
     device: Annotated[
         str, Option(help="Makes the templates that --gallery lacks for this model.")
@@ -199,6 +199,7 @@ def verilog(
 ) -> None:
     """Export the core, a packed model, its constants, a known answer and a C driver."""
     from bitface.hw.engine.cells import GENERIC
+    from bitface.hw.flow import c_driver
     from bitface.hw.flow.export import export, export_gallery
     from bitface.hw.vendor import ice40_cells
     from bitface.opening import open_board
@@ -207,16 +208,16 @@ def verilog(
         board = "icebreaker" if ice40 or shape == "small" else "ulx3s-85f"
     chosen = target(board) if board else None
     geometry = _geometry(chosen, shape, model) if chosen else Geometry.of(shape)
-    packed, index = _behind_spi(geometry, model, chosen), None
+    packed, people = _behind_spi(geometry, model, chosen), None
     if gallery:  # First, so that nothing is written if it cannot be used.
         with open_board(
             device, model=packed.model, gallery=gallery, stranger_rate=stranger_rate
         ) as opened:
-            index = opened.index()
+            people = c_driver.gallery(packed, opened.index(), stranger_rate)
 
     behind_axi = geometry if link == IpLink.AXI else None
     for path in export(output, packed, behind_axi, ice40_cells.CELLS if ice40 else GENERIC):
         print(path)
-    if index:
-        print(path := export_gallery(output, packed, index, stranger_rate))
-        note(f"{path} holds names, face templates and sketches: guard it, and any firmware made of it")
+    if people:
+        print(path := export_gallery(output, people))
+        note(f"{path} holds names, templates and sketches: guard it, and any firmware made of it")

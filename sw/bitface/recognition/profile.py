@@ -34,7 +34,7 @@ class FaceProfile:
         try:
             stored = settings["calibration"]
             return cls(Window(**settings["window"]), stored and _calibration(stored, tensors))
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise ModelError(f"this model's face profile is damaged ({error})") from error
 
     def attach(self, model: Model) -> Model:
@@ -76,6 +76,6 @@ def _calibration(settings: Mapping[str, Any], tensors: Mapping[str, NDArray[Any]
         "limits": Limits(**settings.get("limits", {})),
         "cohort": Cohort(tensors["cohort"]) if "cohort" in tensors else None,
     }
-    if "sketcher.axes" in tensors:
+    if settings.get("overlap_share"):
         parts["sketcher"] = Sketcher(tensors["sketcher.mean"], tensors["sketcher.axes"])
     return Calibration(**{**settings, **parts})

@@ -20,6 +20,7 @@ from bitface.vision.faces import Face
 from .embedder import Embedder
 from .gallery import Gallery
 from .metrics import Floats
+from .rule import sketch
 from .rule.calibration import Calibration
 from .rule.impression import Impression
 from .rule.scoring import Index
@@ -122,9 +123,17 @@ class Roster:
         return names, rows, np.array(pictures)
 
     def _sketches(self, pictures: NDArray[np.int64]) -> Floats:
-        """A picture that has been forgotten meanwhile counts as blank."""
-        crops = [self.gallery.crop(number) or bytes(SIDE * SIDE) for number in pictures.tolist()]
-        return self._embedder.profile.sketches(np.array([*map(_to_crop, crops)]))
+        """That of a picture which is damaged, or has been forgotten meanwhile, is `UNKNOWN`."""
+        if not (sketcher := self.calibration.sketcher):
+            return np.empty((len(pictures), 0))
+        sketches = np.full((len(pictures), sketch.SIZE), sketch.UNKNOWN, np.float32)
+        for place, picture in enumerate(pictures.tolist()):
+            try:
+                if crop := self.gallery.crop(picture):
+                    sketches[place] = sketcher.sketches(_to_crop(crop))
+            except GalleryError as error:  # The others must still be named.
+                note(f"{error}. They are named less often until picture {picture} is forgotten.")
+        return sketches
 
     def _enrol_again(
         self, pictures: Sequence[tuple[int, str]]

@@ -6,7 +6,6 @@ square is therefore the network's confidence. Under a cosine loss, length would 
 """
 
 import math
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -24,15 +23,15 @@ def _squared_error(templates: Tensor, directions: Tensor) -> Tensor:
     return F.mse_loss(templates, directions * math.sqrt(directions.shape[1]))
 
 
-def kinship(templates: Tensor, people: Tensor, crowds: Tensor) -> Tensor:
-    """How alike different `people` come out who are in one of `crowds`, and so damaged alike.
+def kinship(templates: Tensor, crowds: Tensor) -> Tensor:
+    """How alike the faces in each of `crowds` come out, which share nothing but their damage.
 
     The squared error weighs a shift that the damage gives every face no more than noise. But noise
     only loses a name, and a shared shift gives it to a stranger.
     """
-    templates, people, count = templates[crowds], people[crowds], templates.numel()
-    strangers = people[:, :, None] != people[:, None]
-    return _KINSHIP_WEIGHT * (templates @ templates.mT)[strangers].sum() / count
+    alike = templates[crowds]
+    products_of_pairs = alike.sum(1).square().sum() - alike.square().sum()
+    return _KINSHIP_WEIGHT * products_of_pairs / templates.numel()
 
 
 class Distillation(nn.Module):
@@ -94,6 +93,3 @@ class CosFace(nn.Module):
         margins = _COSFACE_MARGIN * F.one_hot(people, len(self.centres))
         contrast = F.cross_entropy(_COSFACE_SCALE * (self.cosines(templates) - margins), people)
         return _squared_error(templates, F.normalize(self.centres.detach()[people])) + contrast
-
-
-Objective: TypeAlias = Distillation | CosFace

@@ -22,7 +22,7 @@ from .augment import augment, unlucky_crowds
 from .corpus import Corpus
 from .hardening import Hardening
 from .muon import Muon
-from .objective import CosFace, Distillation, Objective, kinship
+from .objective import CosFace, Distillation, kinship
 
 _CHUNK = 128
 _FEWEST_STEPS = 8
@@ -87,7 +87,7 @@ def _autocast(device: torch.device) -> torch.autocast:
 class _Loss(nn.Module):
     """All that learns, as one module, which is what `DistributedDataParallel` wraps."""
 
-    def __init__(self, network: nn.Module, objective: Objective, mirrored: bool) -> None:
+    def __init__(self, network: nn.Module, objective: nn.Module, mirrored: bool) -> None:
         super().__init__()
         self.network, self.objective, self.mirrored = network, objective, mirrored
 
@@ -96,7 +96,7 @@ class _Loss(nn.Module):
         with _autocast(pixels.device):
             templates = self.network(torch.cat(views)).unflatten(0, (len(views), -1)).mean(0)
         loss: Tensor = self.objective(templates, faces)
-        return loss + kinship(templates, self.objective.people[faces], crowds)
+        return loss + kinship(templates, crowds)
 
 
 class Trainer:
@@ -124,7 +124,7 @@ class Trainer:
             if recipe.hardening and layer.spec.weight_bits == 1
         ]
         kind = CosFace if corpus.embeddings is None else Distillation
-        self.objective: Objective = kind(corpus, len(self.binary[-1].weight)).to(device)
+        self.objective: nn.Module = kind(corpus, len(self.binary[-1].weight)).to(device)
         self._loss: nn.Module = _Loss(network, self.objective, recipe.mirrored)
         if self.ranks > 1:  # No buffer needs sharing: batch norm's are measured anew, or frozen.
             self._loss = DistributedDataParallel(self._loss, forward_sync_buffers=False)

@@ -52,16 +52,15 @@ def test_a_teacher_teaches():
     assert likeness() > 0.7
 
 
-def test_kinship_counts_what_strangers_in_one_crowd_share():
-    apart, crowds, people = torch.eye(8), torch.tensor([[0, 1], [2, 3]]), torch.arange(8)
+def test_kinship_counts_what_the_faces_in_one_crowd_share():
+    apart, crowds = torch.eye(8), torch.tensor([[0, 1], [2, 3]])
 
     def shifted(*places):
-        return apart + 0.5 * torch.isin(people, torch.tensor(places))[:, None] * apart[7]
+        return apart + 0.5 * torch.isin(torch.arange(8), torch.tensor(places))[:, None] * apart[7]
 
-    assert kinship(shifted(0, 1), people, crowds) > 0 == kinship(apart, people, crowds)
-    assert kinship(shifted(1, 2, 4, 5), people, crowds) == 0
-    assert kinship(shifted(0, 1), people // 2, crowds) == 0
-    assert kinship(shifted(0, 1), people, crowds[:0]) == 0
+    assert kinship(shifted(0, 1), crowds) > 0 == kinship(apart, crowds)
+    assert kinship(shifted(1, 2, 4, 5), crowds) == 0
+    assert kinship(shifted(0, 1), crowds[:0]) == 0
 
 
 @pytest.mark.parametrize("mirrored", [True, False])

@@ -12,7 +12,6 @@ from bitface.hw.control.core import Core
 from bitface.hw.engine.cells import GENERIC, Cells
 from bitface.network import known_answers
 from bitface.network.model import Model, Scaling
-from bitface.recognition.rule.scoring import Index
 from bitface.spec import flash, protocol
 from bitface.spec.geometry import Geometry
 
@@ -54,11 +53,11 @@ def export(
     return [folder / name for name in files]
 
 
-def export_gallery(folder: Path, behind_spi: Packed, index: Index, stranger_rate: float) -> Path:
-    """Like the gallery itself, the file can be read only by its owner."""
+def export_gallery(folder: Path, source: str) -> Path:
+    """Write `c_driver.gallery`'s text. Like the gallery, the file can be read only by its owner."""
     with replacing(path := folder / c_driver.GALLERY_FILE) as partial:
         partial.touch(0o600, exist_ok=False)
-        partial.write_text(c_driver.gallery(behind_spi, index, stranger_rate))
+        partial.write_text(source)
     return path
 
 

@@ -1,8 +1,8 @@
 """Sketches: what two pictures share, whoever is in them.
 
-The network takes damage that it has never met for part of the face, and stays sure. So strangers
-in the same spectacles, or behind the same blinds, come out alike. But their pixels are alike too,
-and comparing those needs no training on that damage.
+The network mistakes unfamiliar damage for part of the face, and stays sure. So strangers in the
+same face paint, or behind the same pane, come out alike. But their pixels are alike too, and
+comparing those needs no training on that damage.
 """
 
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ BLOCK = 3
 ROWS = int(FACE.size) // BLOCK
 COLUMNS = ROWS // 2
 SIZE = ROWS * COLUMNS
+UNKNOWN = np.nan
+"""Fills the sketch of a picture that cannot be read, and any that it is pooled into."""
 
 _RIDGE = 0.2
 """This share of the mean variance is added to each, or the faintest axes would be mostly grain."""
@@ -29,6 +31,12 @@ class Sketcher:
 
     mean: Floats
     axes: NDArray[np.int8]
+
+    def __post_init__(self) -> None:
+        if (self.mean.shape, self.axes.shape) != ((SIZE,), (SIZE, SIZE)):
+            raise ValueError(f"a sketch has {SIZE} numbers")
+        if not np.isfinite(self.mean).all():
+            raise ValueError("the mean face is not finite")
 
     @classmethod
     def fit(cls, crops: NDArray[np.uint8]) -> Self:
@@ -45,8 +53,8 @@ class Sketcher:
 
 
 def overlap(one: Floats, other: Floats) -> Floats:
-    """The cosine between two sketches, or two rows of them, but no less than 0."""
-    cosines: Floats = np.vecdot(one, other)
+    """The cosine between two sketches, or two rows of them, from 0 up. If one is `UNKNOWN`, 1."""
+    cosines: Floats = np.nan_to_num(np.vecdot(one, other), nan=1)
     return cosines.clip(0)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitface.compiler.packing import Packed
+from bitface.errors import GalleryError
 from bitface.network.model import Model
 from bitface.recognition.profile import FaceProfile
 from bitface.recognition.rule import cohort, scoring, sketch
@@ -49,6 +50,8 @@ def gallery(packed: Packed, index: scoring.Index, stranger_rate: float) -> str:
             "least_bar": number(bars_alone[person] if calibration.cohort else -math.inf),
             "direction": braces(people.directions[person], " " * 8),
         }
+        if np.isnan(index.sketch(person)).any():
+            raise GalleryError(f"a picture of {name!r} is damaged, or has just been forgotten")
         if calibration.sketcher:
             fields["sketch"] = braces(index.sketch(person), " " * 8)
         lines = (f"        .{field} = {value},\n" for field, value in fields.items())
