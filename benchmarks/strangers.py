@@ -58,10 +58,10 @@ class Bench:
             keys = "named_right", "strangers_named", "refused", "refused_at_enrolment"
             row(title, figures["enrolled"], photos, *(percent(figures[key]) for key in keys))
 
-    def worst_of_strangers(self, crowd, beside):
-        """One of the crowd is enrolled, from one photo or three, alone or `beside` others."""
+    def worst_of_strangers(self, crowd, enrolled, beside):
+        """So many of the crowd are enrolled, from one photo or three, alone or `beside` others."""
         doors = [
-            open_set(crowd, self.calibration, 1, photos, beside=others)
+            open_set(crowd, self.calibration, enrolled, photos, beside=others)
             for photos in (1, 3)
             for others in ((), beside)
         ]
@@ -91,13 +91,16 @@ def damaged(bench, orl, groups):
         for strength in STRENGTHS
     }
 
-    heading("Strangers named, %", "ORL", "ORL refused", "UTKFace", "UTKFace refused")
+    columns = "1 enrolled", "4 enrolled", "refused"
+    heading("Strangers named, %", *(f"{s}, {c}" for s in ("ORL", "UTKFace") for c in columns))
     for kind, strength in (key for key in copies if key[0] in IN_CROWDS):
         crowds = (
             {name: own for name, own in copies[kind, strength].items() if name not in others},
             bench.by_person(groups, groups.damaged(kind, strength)),
         )
-        cells = [cell for c in crowds for cell in (bench.worst_of_strangers(c, beside), refused(c))]
+        cells = []
+        for crowd in crowds:
+            cells += [*(bench.worst_of_strangers(crowd, n, beside) for n in (1, 4)), refused(crowd)]
         row(title(kind, strength), *cells)
 
     heading("ORL, 20 enrolled from 3 undamaged photos", "Named right, %", "Refused, %")

@@ -131,7 +131,7 @@ def test_doubt_raises_the_threshold_only_if_both_are_below_the_ordinary_range():
     faces = with_confidence(AXES[[0] * 4], [0.9, 0.5, 0.4, 0.1])
     sure, doubtful = (Index(["a"], [face], calibration).search(bare(faces)) for face in faces[1:3])
     assert sure.threshold == pytest.approx([0.6] * 4, abs=1e-3)
-    assert doubtful.threshold == pytest.approx(0.6 + 1.25 * np.array([0, 0, 0.2, 0.4]), abs=1e-3)
+    assert doubtful.threshold == pytest.approx(0.6 + 0.5 * np.array([0, 0, 0.2, 0.4]), abs=1e-3)
 
 
 def test_poor_pictures_are_not_matched():

@@ -30,7 +30,7 @@ Sketching: TypeAlias = Callable[[NDArray[np.intp]], Floats]
 
 SHORTLIST = 6
 """Only so many people, the nearest by cosine, are scored: the best, and five rivals."""
-DOUBT_WEIGHT = 1.25
+DOUBT_WEIGHT = 0.5
 TIE = 0.02
 """A face that scores this nearly as well with a second person gets neither's name."""
 _TWINS = 0.75

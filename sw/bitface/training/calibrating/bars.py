@@ -19,7 +19,7 @@ from bitface.recognition.metrics import Floats, unit
 from bitface.recognition.rule.calibration import RATES, Calibration
 from bitface.recognition.rule.confidence import confidence, spread
 from bitface.recognition.rule.impression import Impression
-from bitface.recognition.rule.scoring import Faces, rank
+from bitface.recognition.rule.scoring import SHORTLIST, Faces, rank
 from bitface.recognition.rule.sketch import overlap
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 20, 50, 150, 400, 1000)
@@ -30,9 +30,9 @@ _GROUP_SHARE = 0.2
 """So many of the people, those most like one of them, stand for a group."""
 _GROUP_MARGIN = 2
 """A group may have this many times the rate."""
-_DAMAGE_MARGIN = 0.25
-"""A damaged crowd may have this share of the rate: the network has learnt these kinds of damage,
-and will meet others."""
+_DAMAGE_MARGIN = 1 / SHORTLIST
+"""A damaged crowd may have this share of the rate for each person who is enrolled: it takes a full
+shortlist of rivals who share the damage to take it off the score."""
 _FEWEST_STRANGERS, _MOST_STRANGERS = 20, 100
 _FEWEST_TRIALS, _ENROLMENTS = 200, 2000
 _FEWEST_SCORES, _FEWEST_JUDGED = 2000, 100

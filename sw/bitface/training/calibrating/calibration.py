@@ -43,13 +43,13 @@ _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
 _DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask)
-_RIVALS_SHARE = 0.14
+_RIVALS_SHARE = 0.155
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
 
 _OVERLAP_SHARE = 0.25
 """With more, fewer people are named at their own camera; with less, damage needs higher bars."""
 
-_POOLING_GAIN = 0.05
+_POOLING_GAIN = 0.02
 """Held-out people have no sets from one camera, so this is from ORL and its damaged copies."""
 
 _SHARES_BELOW = Limits(to_name=0.01, to_enrol=0.05, ordinary=0.4)
