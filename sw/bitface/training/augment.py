@@ -10,7 +10,7 @@ from .damage import damage
 
 CROWD = 8
 """So many faces get the very same damage, as from one camera."""
-_TURN, _ZOOM, _SHIFT = 0.03, 0.025, 0.018  # Radians, share of the size, half crops.
+_TURN, _ZOOM, _SHIFT = 0.05, 0.045, 0.03  # Radians, share of the size, half crops.
 _LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.2, 0.15, 0.4, 0.012
 
 

@@ -77,6 +77,12 @@ def soft(faces: Tensor) -> Tensor:
     return _blurred(faces, _between(0.04, 0.2, faces)) + _grain(faces, 0.04)
 
 
+def oversharpened(faces: Tensor) -> Tensor:
+    """With halos about every edge, as a cheap camera leaves them."""
+    detail = faces - _blurred(faces, _between(0.03, 0.14, faces))
+    return faces + detail * _between(0.7, 4.5, faces)
+
+
 def grainy(faces: Tensor) -> Tensor:
     return faces + _grain(faces, 0.22)
 
@@ -192,6 +198,7 @@ def turned(faces: Tensor) -> Tensor:
 KINDS: tuple[Kind, ...] = (
     soft,
     soft,
+    oversharpened,
     grainy,
     dark,
     burnt_out,
