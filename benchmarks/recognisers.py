@@ -86,7 +86,7 @@ class Lbph:
     name, bytes = "LBPH", 0
 
     def prepare(self, _file, face):
-        return face.crop[FACE.top : FACE.top + FACE.size, FACE.left : FACE.left + FACE.size].copy()
+        return face.crop[FACE.index].copy()
 
     def embed(self, view):
         recogniser = cv2.face.LBPHFaceRecognizer.create()

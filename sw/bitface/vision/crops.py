@@ -1,6 +1,7 @@
 """The aligned crop, which is what bitface keeps of a face, and the part of it that a model sees."""
 
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +21,12 @@ class Window:
     left: float
     top: float
     size: float
+
+    @property
+    def index(self) -> tuple[EllipsisType, slice, slice]:
+        """Cuts the window, in whole pixels, out of a crop or out of each of several."""
+        top, left, size = int(self.top), int(self.left), int(self.size)
+        return ..., slice(top, top + size), slice(left, left + size)
 
     def pixels(self, crop: Crop, side: int) -> NDArray[np.float32]:
         """The window at `side` x `side`, with zero mean and unit deviation."""

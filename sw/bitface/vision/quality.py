@@ -51,8 +51,7 @@ class Appearance:
 
     @classmethod
     def of(cls, crop: Crop) -> Self:
-        top, left = int(FACE.top), int(FACE.left)
-        grey = crop[top : top + _SIDE, left : left + _SIDE].astype(float)
+        grey = crop[FACE.index].astype(float)
         power = np.abs(np.fft.fft2((grey - grey.mean()) * TAPER)) ** 2
         shape, features, grain = (power[band].mean() + 1e-9 for band in BANDS)
         noise = min(GRAIN_MARGIN * grain, MOST_GRAIN * shape)

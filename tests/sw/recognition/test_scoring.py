@@ -78,7 +78,14 @@ def test_enrolling_people_unlike_one_never_lowers_their_threshold():
     old, new = (
         Index(names, AXES[:10], c).search(bare(AXES[:1])) for c in (CALIBRATION, WITH_COHORT)
     )
-    assert (old.threshold, new.threshold) == pytest.approx((0.4, 0.6))
+    assert old.threshold == pytest.approx([0.4]) and new.threshold > 0.6
+
+
+@pytest.mark.parametrize(("enrolled", "sharing"), [(1, 1), (2, 2), (4, 4), (10, 4)])
+def test_up_to_four_people_share_the_rate_whatever_their_rivals_score(enrolled, sharing):
+    index = Index("abcdefghij"[:enrolled], AXES[:enrolled], WITH_COHORT)
+    threshold = index.search(bare(AXES[:1])).threshold
+    assert threshold == pytest.approx([0.6 + 0.1 * np.log10(sharing)])
 
 
 def test_a_person_with_several_pictures_has_a_bar_of_their_own():
@@ -108,8 +115,8 @@ def test_pictures_from_one_camera_need_a_higher_bar_than_one_of_them(cosine, gai
     pictures = cosine**0.5 * AXES[0] + (1 - cosine) ** 0.5 * AXES[1:4]
     alone = Index("aaa", pictures, calibration)
     among_others = Index("aaabcdefg", [*pictures, *AXES[4:10]], calibration)
-    for index in (alone, among_others):
-        assert index.search(bare(AXES[:1])).threshold == pytest.approx([0.6 + gain], abs=1e-5)
+    for index, bar in (alone, 0.6), (among_others, calibration.bar(1, 0.003 / 4)):
+        assert index.search(bare(AXES[:1])).threshold == pytest.approx([bar + gain], abs=1e-5)
 
 
 def test_a_poor_picture_is_no_variety():
@@ -192,7 +199,7 @@ def test_only_the_nearest_persons_good_pictures_are_sketched_and_only_once():
     index = Index("abaa", pictures, calibration, lambda n: asked.append(n.tolist()) or AXES[n])
     for _ in range(2):
         threshold = index.search(Impression(AXES[:1], AXES[3:4])).threshold
-        assert threshold == pytest.approx([0.6 + 0.25 * 0.5**0.5])
+        assert threshold == pytest.approx([calibration.bar(1, 0.003 / 2) + 0.25 * 0.5**0.5])
     assert asked == [[0, 3]]
 
 

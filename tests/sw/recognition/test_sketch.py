@@ -3,13 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageFilter
 
 import bitface
 from bitface.recognition.metrics import all_pairs, unit
 from bitface.recognition.profile import FaceProfile
 from bitface.recognition.rule.calibration import Calibration
 from bitface.recognition.rule.cohort import Cohort
-from bitface.recognition.rule.sketch import Sketcher, overlap
+from bitface.recognition.rule.sketch import SIZE, Sketcher, overlap
 from bitface.vision.crops import FACE
 from bitface.vision.faces import find_faces
 from helpers import noise_crop, tiny_face_model
@@ -26,18 +27,32 @@ def sketcher(crops):
     return Sketcher.fit(crops)
 
 
-def test_a_sketch_is_the_same_in_a_mirror_and_in_less_light(crops, sketcher):
+def test_a_sketch_is_the_same_in_a_mirror_and_on_a_lighter_grey(crops, sketcher):
     sketches = sketcher.sketches(crops)
     assert sketcher.sketches(crops[0]) == pytest.approx(sketches[0], abs=1e-5)
-    for changed in crops[..., ::-1], crops // 2 + 20:
-        assert overlap(sketches, sketcher.sketches(changed)).min() > 0.99
+    assert sketcher.sketches(crops[..., ::-1]) == pytest.approx(sketches, abs=1e-4)
+    dim = crops // 2
+    assert sketcher.sketches(dim + 100) == pytest.approx(sketcher.sketches(dim), abs=1e-4)
 
 
-def test_strangers_overlap_only_if_they_wear_the_same(crops, sketcher):
-    striped = crops.copy()
-    striped[:, 30:32] = 20
-    people = np.arange(len(crops)) // 5
-    bare, alike = (all_pairs(sketcher.sketches(some), people)[1] for some in (crops, striped))
+def striped(crop):
+    return np.where(np.isin(np.arange(64), (30, 31))[:, None], 20, crop)
+
+
+def sharpened(crop):
+    return Image.fromarray(crop).filter(ImageFilter.UnsharpMask(1, 200, 0))
+
+
+def blurred(crop):
+    return Image.fromarray(crop).filter(ImageFilter.GaussianBlur(1))
+
+
+@pytest.mark.parametrize("change", [striped, sharpened, blurred])
+def test_strangers_overlap_only_if_they_wear_the_same_or_share_a_poor_camera(
+    crops, sketcher, change
+):
+    people, changed = np.arange(len(crops)) // 5, np.array([*map(change, crops)])
+    bare, alike = (all_pairs(sketcher.sketches(some), people)[1] for some in (crops, changed))
     assert bare.mean() < 0.1 and alike.mean() > 0.5
 
 
@@ -111,7 +126,7 @@ def test_so_is_one_that_is_forgotten_during_a_search(model):
         assert index.search(face[None]).threshold == pytest.approx([0.75])
 
 
-@pytest.mark.parametrize("mean", [None, np.zeros(64), np.full(128, np.nan)])
+@pytest.mark.parametrize("mean", [None, np.zeros(64), np.full(SIZE, np.nan)])
 def test_a_model_with_a_damaged_sketcher_is_refused(model, mean):
     tensors = {**model.profile.tensors, "sketcher.mean": mean}
     kept = {name: tensor for name, tensor in tensors.items() if tensor is not None}

@@ -55,7 +55,7 @@ def test_damage_that_makes_faces_alike_raises_the_bar():
     assert strangers_named(masked, wary, 1, 1) < 0.01
     assert strangers_named(masked, wary, 4, 1) < 0.01
     # The unmasked people's several photos would need a far lower bar, but get only so much off.
-    assert wary.bar(1, 0.003, several=True) == pytest.approx(wary.bar(1, 0.003) - 0.1, abs=1e-3)
+    assert wary.bar(1, 0.003, several=True) == pytest.approx(wary.bar(1, 0.003) - 0.07, abs=1e-3)
 
 
 def test_damage_that_the_sketches_show_leaves_the_bar_low():
@@ -73,8 +73,8 @@ def test_damage_that_the_sketches_show_leaves_the_bar_low():
 def test_a_few_people_under_two_names_do_not_set_the_bar():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 100)
     crowd = everybody.copy()
-    crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.075%.
-    assert calibrate(everybody[:24], None, [[bare_people(crowd)]]).bar(1, 0.003) < 0.6
+    crowd[:12] = crowd[12:24]  # That is 0.24% of the pairs, and the crowd may have 0.06%.
+    assert calibrate(everybody[:24], None, [[bare_people(crowd)]]).bar(1, 0.0003) < 0.6
 
 
 def test_people_with_one_photo_are_strangers_to_those_with_several():
@@ -96,6 +96,17 @@ def test_the_usual_spread_is_that_between_a_persons_photos():
     everybody = population(np.random.default_rng(0), np.zeros((1, 64)), 24)
     cosines = (everybody[:, 0] * everybody[:, 1]).sum(1)
     assert calibrate(everybody, None).usual_spread == pytest.approx(1 - cosines.mean(), abs=0.02)
+
+
+def test_pooling_gains_more_with_a_noisier_network():
+    rng = np.random.default_rng(0)
+    who, noise = rng.normal(size=(60, 1, 64)), rng.normal(size=(60, 3, 64))
+    rule = Calibration(60, pooling_gain=0.02)
+    gains = [
+        bars.measure(bare_people(unit(who + power**0.5 * noise)), (), rule).pooling_gain
+        for power in (0.5, 3)
+    ]
+    assert gains == pytest.approx([0.02, 0.06], rel=0.15)
 
 
 def test_no_centre_of_the_cohort_is_one_person():

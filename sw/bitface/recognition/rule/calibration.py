@@ -10,7 +10,7 @@ from bitface.recognition.metrics import Floats
 
 from .cohort import Cohort
 from .confidence import Limits
-from .sketch import Sketcher
+from .sketch import Sketcher, overlap
 
 RATES = (0.03, 0.003, 0.0003)
 """The shares of strangers named at which a model's bars are measured."""
@@ -79,6 +79,10 @@ class Calibration:
         varied = self.bar(enrolled, rate, several=True) if self.bars_of_several else alike
         bars: Floats = np.interp(spreads / self.usual_spread, (0, _ALIKE, 1), (one, alike, varied))
         return bars
+
+    def for_overlap(self, sketches: Floats, others: Floats) -> Floats:
+        """So much is added to the bar for one, between pictures with these sketches."""
+        return self.overlap_share * overlap(sketches, others)
 
 
 def _extend(x: float, xs: Floats, ys: Sequence[float]) -> float:

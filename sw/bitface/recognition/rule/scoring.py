@@ -10,9 +10,9 @@ whole rule.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,16 +23,15 @@ from bitface.recognition.metrics import Floats, unit
 from .calibration import Calibration
 from .confidence import confidence, spread, with_confidence
 from .impression import Impression
-from .sketch import overlap
-
-Sketching: TypeAlias = Callable[[NDArray[np.intp]], Floats]
-"""From the places of some pictures to their sketches."""
+from .sketch import Sketchbook, Sketching
 
 SHORTLIST = 6
 """Only so many people, the nearest by cosine, are scored: the best, and five rivals."""
 DOUBT_WEIGHT = 0.5
 TIE = 0.02
 """A face that scores this nearly as well with a second person gets neither's name."""
+_FEW = 4
+"""So many who share a stranger's camera or damage may be enrolled before the rivals show it."""
 _TWINS = 0.75
 _CHUNK = 2048
 
@@ -145,8 +144,7 @@ class Index:
             sums[start : start + len(some)] = unit(sums[some])
         self._directions: Floats = sums[: len(matched)]
         self._spread = spread(of_sums, totals, squares)
-        self._numbers, self._owners = matched, np.where(good, owners, -1)
-        self._sketching, self._sketches = sketching, dict[str, Floats]()
+        self._sketches = Sketchbook(sketching, numbers, np.where(good, owners, -1))
 
     @classmethod
     def of(cls, names: Sequence[str], pictures: Impression, calibration: Calibration) -> Self:
@@ -155,12 +153,11 @@ class Index:
     def with_person(self, name: str, pictures: Impression) -> "Index":
         """A new index, in which these are all of that person's pictures."""
         new = Index.of([name] * len(pictures), pictures, self.calibration)
-        new._sketches = self._sketches | ({name: new.sketch(0)} if new.names else {})
-        new._sketching, new._owners = self._sketching, self._owners
+        drawn = self._sketches.drawn | {name: new._sketches[name]}
+        new._sketches = replace(self._sketches, drawn=drawn)
         old = [self.names.index(name)] if name in self.names else []
         new.names = [other for other in self.names if other != name] + new.names
         new.poor = [other for other in self.poor if other != name] + new.poor
-        new._numbers = np.append(np.delete(self._numbers, old), new._numbers)
         new._several = np.append(np.delete(self._several, old), new._several)
         new._spread = np.append(np.delete(self._spread, old), new._spread)
         new._confidence = np.append(np.delete(self._confidence, old), new._confidence)
@@ -174,11 +171,7 @@ class Index:
 
     def sketch(self, person: int) -> Floats:
         """The pooled sketch of the person at this place in `names`."""
-        name = self.names[person]
-        if name not in self._sketches:
-            pictures = np.flatnonzero(self._owners == self._numbers[person])
-            self._sketches[name] = unit(self._sketching(pictures).sum(0))
-        return self._sketches[name]
+        return self._sketches[self.names[person]]
 
     def has_several(self, name: str) -> bool:
         return bool(self._several[self.names.index(name)])
@@ -186,6 +179,15 @@ class Index:
     def bars(self, people: NDArray[np.intp], enrolled: int, rate: float) -> Floats:
         """The own bars of the `people` at these places in `names`, if so many were `enrolled`."""
         return self.calibration.own_bars(enrolled, rate, self._spread[people])
+
+    def least_bars(self, people: NDArray[np.intp], enrolled: int, rate: float) -> Floats:
+        """Their bars whatever the rivals score: those for one, as a few people share the rate.
+
+        The rivals say nothing of a person who is the only one of their kind, or in a mask.
+        """
+        if not self.calibration.cohort:
+            return np.full(len(people), -np.inf)
+        return self.bars(people, 1, rate / min(enrolled, _FEW))
 
     def search(self, faces: Impression, rate: float = STRANGER_RATE) -> Verdicts:
         """Who each of N faces is, if anybody."""
@@ -217,12 +219,11 @@ class Index:
         ranking = rank(visitors, people, calibration.rivals_share)
         person = near[ranking.person]
 
-        needed = self.bars(person, enrolled, rate) + ranking.allowance
-        if calibration.cohort:
-            # The rivals say nothing of a person who is the only one of their kind, or in a mask.
-            shared = overlap(faces.sketch, np.array([*map(self.sketch, person)]))
-            alone = self.bars(person, 1, rate) + calibration.overlap_share * shared
-            needed = np.maximum(needed, alone)
+        shared = calibration.for_overlap(faces.sketch, np.array([*map(self.sketch, person)]))
+        needed = np.maximum(
+            self.bars(person, enrolled, rate) + ranking.allowance,
+            self.least_bars(person, enrolled, rate) + shared,
+        )
         margin = np.minimum(ranking.score - needed, ranking.lead - TIE)
         threshold = np.maximum(ranking.cosine - margin, calibration.floor)
         return Verdicts(person, ranking.cosine, threshold)

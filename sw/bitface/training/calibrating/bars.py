@@ -19,8 +19,7 @@ from bitface.recognition.metrics import Floats, unit
 from bitface.recognition.rule.calibration import RATES, Calibration
 from bitface.recognition.rule.confidence import confidence, spread
 from bitface.recognition.rule.impression import Impression
-from bitface.recognition.rule.scoring import SHORTLIST, Faces, rank
-from bitface.recognition.rule.sketch import overlap
+from bitface.recognition.rule.scoring import Faces, rank
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 20, 50, 150, 400, 1000)
 SEVERAL = 3
@@ -28,11 +27,8 @@ SEVERAL = 3
 
 _GROUP_SHARE = 0.2
 """So many of the people, those most like one of them, stand for a group."""
-_GROUP_MARGIN = 2
-"""A group may have this many times the rate."""
-_DAMAGE_MARGIN = 1 / SHORTLIST
-"""A damaged crowd may have this share of the rate for each person who is enrolled: it takes a full
-shortlist of rivals who share the damage to take it off the score."""
+_NARROW_MARGIN = 2
+"""A narrow crowd may have this many times the rate."""
 _FEWEST_STRANGERS, _MOST_STRANGERS = 20, 100
 _FEWEST_TRIALS, _ENROLMENTS = 200, 2000
 _FEWEST_SCORES, _FEWEST_JUDGED = 2000, 100
@@ -40,10 +36,11 @@ _TAIL = 0.03
 """The share of strangers' scores that the tail is fitted to."""
 _MEAN_EXCESS = 0.387
 """That share of a normal distribution lies, on average, so many deviations beyond its start."""
-_MOST_RELIEF = 0.1
+_MOST_RELIEF = 0.07
 """Varied pictures lower a bar by no more than this, as they may yet all be damaged alike."""
-_LEAST_SPREAD = 0.01
-"""The rule divides by the usual spread, which is 0 in a set whose photos are copies."""
+_LEAST_SPREAD, _MOST_SPREAD = 0.01, 0.9
+"""The usual spread is 0 in a set whose photos are copies, and 1 if the network has learnt nothing.
+Either would end in a division by 0."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +68,18 @@ def measure(
         # Nothing shows what varied pictures are, so any that differ count as one camera's.
         return dataclasses.replace(rule, usual_spread=_LEAST_SPREAD)
     door = _Door(everybody, rule, SEVERAL, rng)
-    usual = np.median([_spread(_fit(own, rule).embedding[:SEVERAL]) for own in several])
+    spreads = [_spread(_fit(own, rule).embedding[:SEVERAL]) for own in several]
+    usual = float(np.median(spreads).clip(_LEAST_SPREAD, _MOST_SPREAD))
+    noise_to_signal = usual / (1 - usual)  # The more noise, the more there is for pooling to gain.
     of_several = [
         _highest([*_of_wide_crowds(door, size), np.array(row) - _MOST_RELIEF])
         for size, row in zip(door.sizes, of_one, strict=False)
     ]
     return dataclasses.replace(
-        rule, bars_of_several=of_several, usual_spread=max(round(float(usual), 4), _LEAST_SPREAD)
+        rule,
+        bars_of_several=of_several,
+        usual_spread=round(usual, 4),
+        pooling_gain=round(rule.pooling_gain * max(noise_to_signal, 1), 4),
     )
 
 
@@ -97,10 +99,10 @@ def _of_one(
     rows = []
     for size in door.sizes:
         bars = _of_wide_crowds(door, size)
-        bars += [_bars(door.among_alike(size, looks)) for looks in likenesses]
+        bars += [_bars(door.among_alike(size, looks), _NARROW_MARGIN) for looks in likenesses]
         for doors in damaged_doors if size == 1 else ():  # That bar holds in every gallery.
             trials = (scores for each in doors for scores in each.in_turns())
-            bars.append(_bars(trials, _DAMAGE_MARGIN))
+            bars.append(_bars(trials, _NARROW_MARGIN))
         rows.append(_highest(bars))
     return rows if len(rows) > 1 else []
 
@@ -108,7 +110,7 @@ def _of_one(
 def _of_wide_crowds(door: "_Door", size: int) -> list[Floats]:
     """The bars that everybody needs, and that one group does."""
     one_group = door.among_alike(size, door.strangers.directions, _GROUP_SHARE)
-    return [_bars(door.at_random(size)), _bars(one_group, _GROUP_MARGIN)]
+    return [_bars(door.at_random(size)), _bars(one_group, _NARROW_MARGIN)]
 
 
 def _highest(bars: Sequence[Floats]) -> list[float]:
@@ -203,6 +205,6 @@ class _Door:
         ranking = rank(self.strangers[strangers], self._enrolled[enrolled], self._rule.rivals_share)
         allowance = ranking.allowance
         if len(enrolled) == 1:
-            shared = overlap(self._strangers_sketches[strangers], self._enrolled_sketches[enrolled])
-            allowance = self._rule.overlap_share * shared
+            sketches = self._strangers_sketches[strangers], self._enrolled_sketches[enrolled]
+            allowance = self._rule.for_overlap(*sketches)
         return np.where(self._refused[strangers], -np.inf, ranking.score - allowance)

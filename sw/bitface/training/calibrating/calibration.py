@@ -201,8 +201,7 @@ def _thumbnails(crops: NDArray[np.uint8]) -> Floats:
 
 def _changed(change: damage.Kind, crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """`crops`, with the window that the network sees changed."""
-    top, left, size = int(FACE.top), int(FACE.left), int(FACE.size)
     copies = torch.tensor(crops)
-    windows = copies[:, None, top : top + size, left : left + size]
+    windows = copies[:, None][FACE.index]
     windows.copy_((change(windows / 255).clamp(0, 1) * 255).round())
     return copies.numpy()

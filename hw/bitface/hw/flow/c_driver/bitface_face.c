@@ -2,6 +2,7 @@
 #include "bitface_face.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "bitface_face_tables.h"
 
@@ -110,12 +111,11 @@ static float make_unit(float *vector, size_t count)
     return length;
 }
 
-static void draw_sketch(const bitface_crop crop, float sketch[BITFACE_SKETCH])
-{
-    for (int i = 0; i < BITFACE_SKETCH; i++)
-        sketch[i] = 0;
 #if SKETCHER
-    float blocks[BITFACE_SKETCH] = {0}, total = 0;
+/* `blocks` must be 0 at first. */
+static void sum_blocks(const bitface_crop crop, float blocks[BLOCKS])
+{
+    float total = 0;
     for (int row = 0; row < CHECKED_SIDE; row++)
         for (int column = 0; column < CHECKED_SIDE; column++) {
             const int folded = column < CHECKED_SIDE / 2 ? column : CHECKED_SIDE - 1 - column;
@@ -123,12 +123,39 @@ static void draw_sketch(const bitface_crop crop, float sketch[BITFACE_SKETCH])
             blocks[row / BLOCK * COLUMNS + folded / BLOCK] += grey;
             total += grey;
         }
+    for (int i = 0; i < BLOCKS; i++)
+        blocks[i] -= total / BLOCKS;
+    make_unit(blocks, BLOCKS);
+}
+
+/* Of the mean size of the second differences between pixels that lie so far apart. */
+static float log_roughness(const bitface_crop crop, int down, int across)
+{
+    moments bends = {0, 0, 0};
+    for (int row = down; row < CHECKED_SIDE - down; row++)
+        for (int column = across; column < CHECKED_SIDE - across; column++) {
+            const int before = checked_grey(crop, row - down, column - across);
+            const int after = checked_grey(crop, row + down, column + across);
+            include(&bends, abs(before - 2 * checked_grey(crop, row, column) + after));
+        }
+    return logf(mean(&bends) + SMOOTHEST);
+}
+#endif
+
+static void draw_sketch(const bitface_crop crop, float sketch[BITFACE_SKETCH])
+{
     for (int i = 0; i < BITFACE_SKETCH; i++)
-        blocks[i] -= total / BITFACE_SKETCH;
-    make_unit(blocks, BITFACE_SKETCH);
+        sketch[i] = 0;
+#if SKETCHER
+    float traits[BITFACE_SKETCH] = {0};
+    sum_blocks(crop, traits);
+    for (int i = 0; i < REACHES; i++) {
+        traits[BLOCKS + i] = log_roughness(crop, 0, reaches[i]);
+        traits[BLOCKS + REACHES + i] = log_roughness(crop, reaches[i], 0);
+    }
     for (int axis = 0; axis < BITFACE_SKETCH; axis++)
         for (int i = 0; i < BITFACE_SKETCH; i++)
-            sketch[axis] += axes[axis][i] * (blocks[i] - mean_face[i]);
+            sketch[axis] += axes[axis][i] * (traits[i] - mean_face[i]);
     make_unit(sketch, BITFACE_SKETCH);
 #else
     (void)crop;

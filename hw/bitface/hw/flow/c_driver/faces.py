@@ -40,14 +40,15 @@ def gallery(packed: Packed, index: scoring.Index, stranger_rate: float) -> str:
     pooled = np.stack([index.embedding(name) for name in index.names])
     people, entries = scoring.Faces.of(pooled, calibration), []
     places = np.arange(len(index.names))
-    bars, bars_alone = (index.bars(places, size, stranger_rate) for size in (len(places), 1))
+    bars = index.bars(places, len(places), stranger_rate)
+    least_bars = index.least_bars(places, len(places), stranger_rate)
     for person, name in enumerate(index.names):
         fields = {
             "name": string(name),
             "typicality": number(people.typicality[person]),
             "doubt": number(people.doubt[person]),
             "bar": number(bars[person]),
-            "least_bar": number(bars_alone[person] if calibration.cohort else -math.inf),
+            "least_bar": number(least_bars[person]),
             "direction": braces(people.directions[person], " " * 8),
         }
         if np.isnan(index.sketch(person)).any():
@@ -144,8 +145,18 @@ def _rule(calibration: Calibration) -> list[str]:
 
 def _sketcher(sketcher: sketch.Sketcher | None) -> list[str]:
     """The terms of `Sketcher.sketches`."""
-    terms = defines(SKETCHER=bool(sketcher), BLOCK=sketch.BLOCK, COLUMNS=sketch.COLUMNS)
     if not sketcher:
-        return [terms]
-    mean, axes = array("float", "mean_face", sketcher.mean), array("int8_t", "axes", sketcher.axes)
-    return [terms, mean, axes]
+        return [defines(SKETCHER=False)]
+    return [
+        defines(
+            SKETCHER=True,
+            BLOCK=sketch.BLOCK,
+            COLUMNS=sketch.COLUMNS,
+            BLOCKS=sketch.BLOCKS,
+            REACHES=len(sketch.REACHES),
+            SMOOTHEST=sketch.SMOOTHEST,
+        ),
+        array("uint8_t", "reaches", sketch.REACHES),
+        array("float", "mean_face", sketcher.mean),
+        array("int8_t", "axes", sketcher.axes),
+    ]
