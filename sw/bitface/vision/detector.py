@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageChops, ImageFilter
 
 from bitface.files import cache_folder, write_atomically
 
 _IN_USE = threading.Lock()
 """The detector keeps the picture that it is searching inside itself, so threads take turns."""
+
+_MISLED = 0.05
+"""Landmarks that move by this share of the face's width in even light had followed a shadow."""
+_LIGHT_REACH = 0.1
+"""What changes over more than this share of the face's width is taken for light."""
+_LOGARITHMS = np.round(255 * np.log1p(np.arange(256) / 6) / np.log1p(255 / 6)).astype(np.uint8)
+"""Of each grey level, in a byte. Shade scales the levels, so it only shifts these."""
 
 
 class Detection(NamedTuple):
@@ -26,13 +34,36 @@ def detect(pixels: NDArray[np.uint8], lowest_score: float) -> list[Detection]:
     """The faces of about 70 pixels and up in a grey picture, the surest first."""
     found = []
     with _IN_USE:
-        detector, predictor = _dlib()
+        detector, _ = _dlib()
         rectangles, scores, _ = detector.run(pixels, 0, lowest_score)
         for rectangle, score in zip(rectangles, scores, strict=True):
             edges = rectangle.left(), rectangle.top(), rectangle.right(), rectangle.bottom()
-            points = [complex(p.x, p.y) for p in predictor(pixels, rectangle).parts()]
-            found.append(Detection(score, edges, np.array(points)))
+            found.append(Detection(score, edges, _landmarks(pixels, rectangle)))
     return found
+
+
+def _landmarks(pixels: NDArray[np.uint8], rectangle: Any) -> NDArray[np.complex128]:
+    """dlib takes the edge of a hard shadow for the face's own, so it gets a second look."""
+    _, predictor = _dlib()
+    plain, even = (
+        np.array([complex(point.x, point.y) for point in predictor(picture, rectangle).parts()])
+        for picture in (pixels, _evenly_lit(pixels, rectangle))
+    )
+    return even if np.abs(plain - even).mean() > _MISLED * rectangle.width() else plain
+
+
+def _evenly_lit(pixels: NDArray[np.uint8], rectangle: Any) -> NDArray[np.uint8]:
+    """A copy, with the light taken out in and around `rectangle`."""
+    margin = rectangle.width() // 3
+    around = (
+        slice(max(rectangle.top() - margin, 0), rectangle.bottom() + margin),
+        slice(max(rectangle.left() - margin, 0), rectangle.right() + margin),
+    )
+    logarithms = Image.fromarray(_LOGARITHMS[pixels[around]])
+    light = logarithms.filter(ImageFilter.GaussianBlur(_LIGHT_REACH * rectangle.width()))
+    even = pixels.copy()
+    even[around] = np.asarray(ImageChops.subtract(logarithms, light, scale=0.75, offset=128))
+    return even
 
 
 @cache

@@ -1,3 +1,4 @@
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,26 @@ def test_the_view_of_an_enlarged_crop_is_the_crop(zoom):
     crop = np.asarray(Image.fromarray(noise_crop(0)).filter(ImageFilter.GaussianBlur(1)))
     photo = Image.fromarray(crop).resize((64 * zoom,) * 2, Image.NEAREST)
     assert np.abs(Placement(1, 0).scaled(zoom).view(photo, WHOLE, 64) - crop.astype(int)).mean() < 1
+
+
+def test_a_hard_shadow_down_the_face_does_not_draw_the_landmarks_aside(photos):
+    light = np.interp(np.arange(92), (40, 52), (0.12, 1))
+    errors = []
+    for photo in (photo for own in photos.values() for photo in own[:3]):
+        shaded = (np.asarray(Image.open(photo)) * light).astype(np.uint8)
+        with contextlib.suppress(NoFaceError):
+            right, found = (find_faces(picture)[0].placement for picture in (photo, shaded))
+            apart = (found.turn - right.turn) * LANDMARKS + found.shift - right.shift
+            errors.append(np.abs(apart / right.turn).mean())
+    assert len(errors) > 25 and max(errors) < 4  # Pixels of the crop.
+
+
+def test_in_ordinary_light_the_landmarks_are_dlibs_own(photos, monkeypatch):
+    """So a released model gives such a photo the template that it always did."""
+    some = [photo for own in photos.values() for photo in own[:3]]
+    crops = [find_faces(photo)[0].crop for photo in some]
+    monkeypatch.setattr(detector, "_evenly_lit", lambda pixels, _: pixels)
+    assert np.array_equal(crops, [find_faces(photo)[0].crop for photo in some])
 
 
 def test_the_main_face_is_large_and_central(photos):
