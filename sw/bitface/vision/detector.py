@@ -15,8 +15,8 @@ from bitface.files import cache_folder, write_atomically
 _IN_USE = threading.Lock()
 """The detector keeps the picture that it is searching inside itself, so threads take turns."""
 
-_MISLED = 0.05
-"""Landmarks that move by this share of the face's width in even light had followed a shadow."""
+_SHADED = 0.35
+"""One half of a face is in a hard shadow if it has less than this share of the other's light."""
 _LIGHT_REACH = 0.1
 """What changes over more than this share of the face's width is taken for light."""
 _LOGARITHMS = np.round(255 * np.log1p(np.arange(256) / 6) / np.log1p(255 / 6)).astype(np.uint8)
@@ -34,31 +34,33 @@ def detect(pixels: NDArray[np.uint8], lowest_score: float) -> list[Detection]:
     """The faces of about 70 pixels and up in a grey picture, the surest first."""
     found = []
     with _IN_USE:
-        detector, _ = _dlib()
+        detector, predictor = _dlib()
         rectangles, scores, _ = detector.run(pixels, 0, lowest_score)
         for rectangle, score in zip(rectangles, scores, strict=True):
             edges = rectangle.left(), rectangle.top(), rectangle.right(), rectangle.bottom()
-            found.append(Detection(score, edges, _landmarks(pixels, rectangle)))
+            # dlib takes a hard shadow's edge for the face's, but is best with other light as it is.
+            picture = _evenly_lit(pixels, rectangle) if _is_shaded(pixels, rectangle) else pixels
+            points = [complex(p.x, p.y) for p in predictor(picture, rectangle).parts()]
+            found.append(Detection(score, edges, np.array(points)))
     return found
 
 
-def _landmarks(pixels: NDArray[np.uint8], rectangle: Any) -> NDArray[np.complex128]:
-    """dlib takes the edge of a hard shadow for the face's own, so it gets a second look."""
-    _, predictor = _dlib()
-    plain, even = (
-        np.array([complex(point.x, point.y) for point in predictor(picture, rectangle).parts()])
-        for picture in (pixels, _evenly_lit(pixels, rectangle))
+def _around(rectangle: Any, margin: int = 0) -> tuple[slice, slice]:
+    return (
+        slice(max(rectangle.top() - margin, 0), rectangle.bottom() + margin),
+        slice(max(rectangle.left() - margin, 0), rectangle.right() + margin),
     )
-    return even if np.abs(plain - even).mean() > _MISLED * rectangle.width() else plain
+
+
+def _is_shaded(pixels: NDArray[np.uint8], rectangle: Any) -> bool:
+    halves = np.array_split(pixels[_around(rectangle)], 2, axis=1)
+    darker, brighter = sorted(half.mean() for half in halves)
+    return bool(darker < _SHADED * brighter)
 
 
 def _evenly_lit(pixels: NDArray[np.uint8], rectangle: Any) -> NDArray[np.uint8]:
     """A copy, with the light taken out in and around `rectangle`."""
-    margin = rectangle.width() // 3
-    around = (
-        slice(max(rectangle.top() - margin, 0), rectangle.bottom() + margin),
-        slice(max(rectangle.left() - margin, 0), rectangle.right() + margin),
-    )
+    around = _around(rectangle, rectangle.width() // 3)
     logarithms = Image.fromarray(_LOGARITHMS[pixels[around]])
     light = logarithms.filter(ImageFilter.GaussianBlur(_LIGHT_REACH * rectangle.width()))
     even = pixels.copy()
