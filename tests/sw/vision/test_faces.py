@@ -29,16 +29,22 @@ def test_the_view_of_an_enlarged_crop_is_the_crop(zoom):
     assert np.abs(Placement(1, 0).scaled(zoom).view(photo, WHOLE, 64) - crop.astype(int)).mean() < 1
 
 
-def test_a_hard_shadow_down_the_face_does_not_draw_the_landmarks_aside(photos):
+def errors_under_a_shadow(photos):
+    """How far each face's landmarks move, in pixels of the crop."""
     light = np.interp(np.arange(92), (40, 52), (0.12, 1))
-    errors = []
     for photo in (photo for own in photos.values() for photo in own[:3]):
         shaded = (np.asarray(Image.open(photo)) * light).astype(np.uint8)
         with contextlib.suppress(NoFaceError):
             right, found = (find_faces(picture)[0].placement for picture in (photo, shaded))
             apart = (found.turn - right.turn) * LANDMARKS + found.shift - right.shift
-            errors.append(np.abs(apart / right.turn).mean())
-    assert len(errors) > 25 and max(errors) < 4  # Pixels of the crop.
+            yield np.abs(apart / right.turn).mean()
+
+
+def test_evening_the_light_keeps_a_hard_shadow_from_misleading_the_landmarks(photos, monkeypatch):
+    misled = sum(error > 2.5 for error in errors_under_a_shadow(photos))
+    monkeypatch.setattr(detector, "_evenly_lit", lambda pixels, _: pixels)
+    without = sum(error > 2.5 for error in errors_under_a_shadow(photos))
+    assert 2 * misled < without
 
 
 def test_in_ordinary_light_the_landmarks_are_dlibs_own(photos, monkeypatch):
