@@ -11,6 +11,7 @@ from .damage import damage
 CROWD = 8
 """So many faces get the very same damage, as from one camera."""
 _TURN, _ZOOM, _SHIFT = 0.05, 0.045, 0.03  # Radians, share of the size, half crops.
+_ASPECT = 0.06
 _LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.2, 0.15, 0.4, 0.012
 
 
@@ -38,7 +39,9 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     mirror = torch.where(uniform(1) < 0, -1, 1)
     x, y = ((2 * edge + window.size) / SIDE - 1 for edge in (window.left, window.top))
     cos, sin = zoom * turn.cos(), zoom * turn.sin()
-    rows = [cos * mirror, -sin, x + uniform(_SHIFT), sin * mirror, cos, y + uniform(_SHIFT)]
+    tall = 1 + uniform(_ASPECT)
+    x, y = x + uniform(_SHIFT), y + uniform(_SHIFT)
+    rows = [cos * mirror, -sin * tall, x, sin * mirror, cos * tall, y]
     size = round(window.size)
     grid = F.affine_grid(torch.stack(rows, 1).view(count, 2, 3), [count, 1, size, size], False)
     # Bicubic, as bilinear sampling would train on softer faces than inference brings.

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 Kind: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -189,6 +190,16 @@ def patched(faces: Tensor) -> Tensor:
     return _covered(faces, across, down, _between(0, 1, faces))
 
 
+def distorted(faces: Tensor) -> Tensor:
+    """By oblong pixels, a wide lens, or a camera that looks up or down; and then aligned again."""
+    x, y = _axes(faces)
+    width = _between(-0.3, 0.35, faces).exp()
+    bulge = 1 + _between(-0.06, 0.2, faces) * (x**2 + y**2 - 0.35)
+    taper = 1 + _between(-0.1, 0.1, faces) * y
+    sources = torch.stack([x * bulge * taper / width**0.3, y * bulge * width**0.7], -1)
+    return F.grid_sample(faces, sources[:, 0], "bicubic", "border", align_corners=True)
+
+
 def turned(faces: Tensor) -> Tensor:
     """Upside down, or on its side."""
     on_its_side = _between(0, 1, faces) < 0.3
@@ -211,6 +222,7 @@ KINDS: tuple[Kind, ...] = (
     in_dark_glasses,
     in_spectacles,
     patched,
+    *[distorted] * 4,
     turned,
 )
-"""One that is listed twice is drawn twice as often."""
+"""One that is listed more often is drawn more often."""
