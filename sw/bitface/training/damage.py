@@ -197,7 +197,12 @@ def distorted(faces: Tensor) -> Tensor:
     bulge = 1 + _between(-0.06, 0.2, faces) * (x**2 + y**2 - 0.35)
     taper = 1 + _between(-0.1, 0.1, faces) * y
     sources = torch.stack([x * bulge * taper / width**0.3, y * bulge * width**0.7], -1)
-    return F.grid_sample(faces, sources[:, 0], "bicubic", "border", align_corners=True)
+    sharp, smooth = (
+        F.grid_sample(each, sources[:, 0], "bicubic", "border", align_corners=True)
+        for each in (faces, _blurred(faces, _between(0.2, 0.4, faces)))
+    )
+    # The chin is not in view. Streaks in its place would give the distortion away.
+    return sharp.lerp(smooth, ((sources[..., 1] - 1) * 12).clamp(0, 1))
 
 
 def turned(faces: Tensor) -> Tensor:
