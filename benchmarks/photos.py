@@ -1,7 +1,7 @@
 """Sets of photos for the accuracy benchmarks: their faces, found once, and damaged copies.
 
-The damage is the benchmarks' own. It is done to the photo, before the face is looked for, and by
-other means than training's: a camera's shake, shot noise and JPEG, and drawn things to wear.
+The damage is the benchmarks' own: a camera's faults, JPEG, and drawn things to wear. Unlike
+training's, it is done to the photo, before the face is looked for.
 """
 
 import io
@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageFilter
+from torch.nn.functional import grid_sample
 
 from bitface import PictureError
 from bitface.console import track
@@ -201,6 +203,28 @@ def oversharpened(shot, strength):
     """As by a cheap camera, with a halo round every edge."""
     sharpen = ImageFilter.UnsharpMask(2 * shot.zoom, 200 * strength, 0)
     return np.asarray(_image(shot.grey).filter(sharpen))
+
+
+def stretched(shot, strength):
+    """A tenth wider, or as 4:3 is when it is shown as 16:9."""
+    widening = {1: 1.1, 2: 4 / 3}[strength]
+    return _warped(shot, (shot.x - 31.5) * (1 / widening - 1), 0)
+
+
+def through_a_wide_lens(shot, strength):
+    """From close by, so that the nose swells and the cheeks fall away."""
+    aside, below = shot.x - 31.5, shot.y - 44
+    spread = 0.12 * strength * ((aside**2 + below**2) / 36**2 - 1)
+    return _warped(shot, aside * spread, below * spread)
+
+
+def _warped(shot, across, down):
+    """Each pixel shows what lies so many of the crop's pixels away from it."""
+    rows, columns = np.indices(shot.grey.shape)
+    sources = np.stack([columns + across * shot.zoom, rows + down * shot.zoom], -1)
+    grid = torch.tensor((2 * sources + 1) / shot.grey.shape[::-1] - 1)
+    grey = torch.tensor(shot.grey)[None, None]
+    return grid_sample(grey, grid[None], "bicubic", "border", align_corners=False)[0, 0].numpy()
 
 
 def burnt_out(shot, strength):

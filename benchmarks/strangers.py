@@ -31,6 +31,8 @@ IN_CROWDS = (
     damage.in_face_paint,
     damage.in_an_eye_patch,
     damage.oversharpened,
+    damage.stretched,
+    damage.through_a_wide_lens,
 )
 STILL_NAMED = (damage.side_lit, damage.burnt_out, damage.tightly_cropped)
 STRENGTHS = {1: "mild", 2: "harsh"}

@@ -104,9 +104,9 @@ def test_pooling_gains_more_with_a_noisier_network():
     rule = Calibration(60, pooling_gain=0.02)
     gains = [
         bars.measure(bare_people(unit(who + power**0.5 * noise)), (), rule).pooling_gain
-        for power in (0.5, 3)
+        for power in (0.5, 3, 1000)
     ]
-    assert gains == pytest.approx([0.02, 0.06], rel=0.15)
+    assert gains == pytest.approx([0.02, 0.06, 0.18], rel=0.15)
 
 
 def test_no_centre_of_the_cohort_is_one_person():

@@ -38,7 +38,7 @@ _TEXTURE_WEIGHT = 0.7
 
 @dataclass(frozen=True, eq=False)
 class Sketcher:
-    """Takes their `mean` off a face's traits, and weighs the rest by how rare it is among faces."""
+    """Takes the `mean` face's traits off a face's, and weighs the rest by how rare it is."""
 
     mean: Floats
     axes: NDArray[np.int8]

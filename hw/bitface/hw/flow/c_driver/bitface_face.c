@@ -112,8 +112,8 @@ static float make_unit(float *vector, size_t count)
 }
 
 #if SKETCHER
-/* `blocks` must be 0 at first. */
-static void sum_blocks(const bitface_crop crop, float blocks[BLOCKS])
+/* With a mean of 0 and a length of 1. `blocks` must be 0 at first. */
+static void draw_blocks(const bitface_crop crop, float blocks[BLOCKS])
 {
     float total = 0;
     for (int row = 0; row < CHECKED_SIDE; row++)
@@ -148,7 +148,7 @@ static void draw_sketch(const bitface_crop crop, float sketch[BITFACE_SKETCH])
         sketch[i] = 0;
 #if SKETCHER
     float traits[BITFACE_SKETCH] = {0};
-    sum_blocks(crop, traits);
+    draw_blocks(crop, traits);
     for (int i = 0; i < REACHES; i++) {
         traits[BLOCKS + i] = log_roughness(crop, 0, reaches[i]);
         traits[BLOCKS + REACHES + i] = log_roughness(crop, reaches[i], 0);
