@@ -6,10 +6,12 @@ from torch.nn import functional as F
 
 from bitface.vision.crops import SIDE, Window
 
-from .damage import damage
+from .damage import damage, distorted
 
 CROWD = 8
 """So many faces get the very same damage, as from one camera."""
+_DISTORTED = 0.4
+"""So many of the crowds are distorted, and not damaged otherwise."""
 _TURN, _ZOOM, _SHIFT = 0.05, 0.045, 0.03  # Radians, share of the size, half crops.
 _ASPECT = 0.06
 _LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.2, 0.15, 0.4, 0.012
@@ -25,7 +27,7 @@ def unlucky_crowds(count: int, share: float) -> Tensor:
 def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     """Mirror, move and relight `crops` (N x 64 x 64 bytes); standardise to N x 1 x side x side.
 
-    The faces in each row of `crowds` are damaged harshly as well, all in the same way.
+    The faces in each row of `crowds` are distorted or damaged harshly as well, all in the same way.
     """
     count, device = len(crops), crops.device
 
@@ -34,6 +36,10 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
 
     def each(values: Tensor) -> Tensor:
         return values.view(count, 1, 1, 1)
+
+    bent = torch.rand(len(crowds), device=device) < _DISTORTED
+    whole = crops / 255
+    whole[crowds[bent]] = distorted(whole[crowds[bent]])
 
     turn, zoom = uniform(_TURN), (1 + uniform(_ZOOM)) * window.size / SIDE
     mirror = torch.where(uniform(1) < 0, -1, 1)
@@ -45,7 +51,7 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     size = round(window.size)
     grid = F.affine_grid(torch.stack(rows, 1).view(count, 2, 3), [count, 1, size, size], False)
     # Bicubic, as bilinear sampling would train on softer faces than inference brings.
-    faces = F.grid_sample(crops[:, None] / 255, grid, "bicubic", "border", align_corners=False)
+    faces = F.grid_sample(whole[:, None], grid, "bicubic", "border", align_corners=False)
 
     axis = torch.linspace(-1, 1, size, device=device)
     light = 1 + each(uniform(_RAMP)) * axis + each(uniform(_RAMP / 2)) * axis[:, None]
@@ -55,7 +61,7 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     blurred = smooth @ faces @ smooth.T
     faces = faces.lerp(blurred, each(uniform(_BLUR).relu()))
     faces = faces + torch.randn_like(faces) * each(uniform(_NOISE).relu())
-    faces[crowds, 0] = damage(faces[crowds, 0])
+    faces[crowds[~bent], 0] = damage(faces[crowds[~bent], 0])
 
     if side != size:
         faces = F.interpolate(faces, side, mode="bilinear", antialias=True)

@@ -17,6 +17,8 @@ Kind: TypeAlias = Callable[[Tensor], Tensor]
 _SECOND_KIND = 0.25
 """The share of damaged faces that are damaged twice."""
 _WAVES = 4
+_LANDMARKS_CENTRE = 0.2
+"""How far down a crop it is, from -1 to 1."""
 
 
 def damage(faces: Tensor) -> Tensor:
@@ -190,21 +192,6 @@ def patched(faces: Tensor) -> Tensor:
     return _covered(faces, across, down, _between(0, 1, faces))
 
 
-def distorted(faces: Tensor) -> Tensor:
-    """By oblong pixels, a wide lens, or a camera that looks up or down; and then aligned again."""
-    x, y = _axes(faces)
-    width = _between(-0.3, 0.35, faces).exp()
-    bulge = 1 + _between(-0.06, 0.2, faces) * (x**2 + y**2 - 0.35)
-    taper = 1 + _between(-0.1, 0.1, faces) * y
-    sources = torch.stack([x * bulge * taper / width**0.3, y * bulge * width**0.7], -1)
-    sharp, smooth = (
-        F.grid_sample(each, sources[:, 0], "bicubic", "border", align_corners=True)
-        for each in (faces, _blurred(faces, _between(0.2, 0.4, faces)))
-    )
-    # The chin is not in view. Streaks in its place would give the distortion away.
-    return sharp.lerp(smooth, ((sources[..., 1] - 1) * 12).clamp(0, 1))
-
-
 def turned(faces: Tensor) -> Tensor:
     """Upside down, or on its side."""
     on_its_side = _between(0, 1, faces) < 0.3
@@ -227,7 +214,22 @@ KINDS: tuple[Kind, ...] = (
     in_dark_glasses,
     in_spectacles,
     patched,
-    *[distorted] * 4,
     turned,
 )
-"""One that is listed more often is drawn more often."""
+"""One that is listed twice is drawn twice as often."""
+
+
+def distorted(crops: Tensor) -> Tensor:
+    """By oblong pixels, a wide lens, or a camera that looks up or down; and then aligned again.
+
+    Not one of `KINDS`: it takes whole crops, as it draws what is around a face into view.
+    """
+    x, y = _axes(crops)
+    y = y - _LANDMARKS_CENTRE
+    width = _between(-0.3, 0.35, crops).exp()
+    from_the_axis = x**2 + (y - _between(0, 0.3, crops)) ** 2
+    bulge = 1 + _between(-0.12, 0.35, crops) * (from_the_axis - 0.2)
+    across = x * bulge * (1 + _between(-0.12, 0.12, crops) * y) / width**0.3
+    down = y * bulge * width**0.7 + _LANDMARKS_CENTRE
+    sources = torch.stack([across, down], -1)[:, 0]
+    return F.grid_sample(crops, sources, "bicubic", "border", align_corners=True)

@@ -63,8 +63,8 @@ class Recipe:
     """The shares between which continuous weights become signs. Without, they always are."""
     sampled_share: float = 0.15
     """In this last share of the run, every second step samples the activations."""
-    damaged_share: float = 0.125
-    """This share of the faces is damaged harshly, so that the network learns when to doubt."""
+    damaged_share: float = 0.2
+    """This share of the faces is damaged or distorted, so that the network learns when to doubt."""
     mirrored: bool = True
     """Judge the mean of a face's and its mirror image's outputs, as inference does. Neither then
     has to be right alone, so the two share the work."""

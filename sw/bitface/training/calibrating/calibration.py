@@ -26,7 +26,7 @@ from bitface.recognition.rule.impression import Impression
 from bitface.recognition.rule.sketch import Sketcher
 from bitface.training import damage
 from bitface.training.corpus import Corpus
-from bitface.vision.crops import FACE, SIDE
+from bitface.vision.crops import FACE, SIDE, WHOLE, Window
 
 from . import bars
 from .clustering import cluster
@@ -42,7 +42,7 @@ _MOST_PEOPLE = 3000
 _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
-_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.in_a_pleated_mask)
+_DAMAGE = (*dict.fromkeys(damage.KINDS), damage.distorted, damage.in_a_pleated_mask)
 _RIVALS_SHARE = 0.155
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
 
@@ -156,7 +156,7 @@ def _cohort(
 ) -> Cohort:
     crops = corpus.crops[faces]
     unlucky = rng.random(len(faces)) < damaged_share
-    crops[unlucky] = _changed(damage.damage, crops[unlucky])
+    crops[unlucky] = _changed(damage.damage, crops[unlucky], FACE)
     return cluster(embed(crops), corpus.people[faces])
 
 
@@ -176,7 +176,9 @@ def _damaged(see: See, corpus: Corpus, crowd: list[Photos], kind: damage.Kind) -
         """A kind draws its strength and shape once for all channels of a picture."""
         return kind(faces.transpose(0, 1)).transpose(0, 1)
 
-    return bars.People(_split(see(_changed(alike, corpus.crops[np.concatenate(crowd)])), crowd))
+    window = WHOLE if kind is damage.distorted else FACE
+    crops = _changed(alike, corpus.crops[np.concatenate(crowd)], window)
+    return bars.People(_split(see(crops), crowd))
 
 
 def _by_person(corpus: Corpus, chosen: NDArray[np.bool_], rng: np.random.Generator) -> list[Photos]:
@@ -199,9 +201,9 @@ def _thumbnails(crops: NDArray[np.uint8]) -> Floats:
     return unit(small - small.mean(1, keepdims=True))
 
 
-def _changed(change: damage.Kind, crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """`crops`, with the window that the network sees changed."""
+def _changed(change: damage.Kind, crops: NDArray[np.uint8], window: Window) -> NDArray[np.uint8]:
+    """`crops`, with that `window` changed."""
     copies = torch.tensor(crops)
-    windows = copies[:, None][FACE.index]
+    windows = copies[:, None][window.index]
     windows.copy_((change(windows / 255).clamp(0, 1) * 255).round())
     return copies.numpy()
