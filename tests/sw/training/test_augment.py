@@ -79,6 +79,9 @@ def only(rows, spared, clean, faces):
 
 EFFECTS = {
     damage.soft: lambda clean, faces: coarse_detail(faces) < 0.7 * coarse_detail(clean),
+    damage.oversharpened: lambda clean, faces: (
+        detail(faces) > 3 * detail(clean) and abs(faces.mean() - clean.mean()) < 0.01
+    ),
     damage.grainy: lambda clean, faces: detail(faces) > 3 * detail(clean),
     damage.dark: lambda clean, faces: faces.mean() < 0.3 * clean.mean(),
     damage.burnt_out: lambda clean, faces: (
@@ -114,6 +117,16 @@ def test_each_kind_of_damage_does_what_its_name_says(crop, kind):
     torch.manual_seed(0)
     clean = (torch.tensor(crop[14:62, 8:56]) / 255).expand(100, 1, -1, -1)
     assert EFFECTS[kind](clean, kind(clean))
+
+
+def test_distortion_changes_a_crowds_proportions_alike_and_leaves_it_aligned():
+    torch.manual_seed(0)
+    rows = torch.arange(64.0)[:, None].expand(200, 2, 64, 64)
+    shown = damage.distorted(rows)[..., 32]
+    assert shown[:, 0].equal(shown[:, 1])
+    assert (shown[:, 0, 38] - 38).abs().max() < 0.5
+    heights = (shown[:, 0, 50] - shown[:, 0, 26]) / 24
+    assert heights.min() < 0.85 and heights.max() > 1.2
 
 
 def test_damage_gives_what_an_8_bit_camera_could():
