@@ -37,30 +37,29 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     def each(values: Tensor) -> Tensor:
         return values.view(count, 1, 1, 1)
 
-    bent = torch.rand(len(crowds), device=device) < _DISTORTED
-    whole = crops / 255
-    whole[crowds[bent]] = distorted(whole[crowds[bent]])
-
     turn, zoom = uniform(_TURN), (1 + uniform(_ZOOM)) * window.size / SIDE
-    mirror = torch.where(uniform(1) < 0, -1, 1)
-    x, y = ((2 * edge + window.size) / SIDE - 1 for edge in (window.left, window.top))
     cos, sin = zoom * turn.cos(), zoom * turn.sin()
-    tall = 1 + uniform(_ASPECT)
-    x, y = x + uniform(_SHIFT), y + uniform(_SHIFT)
+    mirror, tall = torch.where(uniform(1) < 0, -1, 1), 1 + uniform(_ASPECT)
+    centre = ((2 * edge + window.size) / SIDE - 1 for edge in (window.left, window.top))
+    x, y = (middle + uniform(_SHIFT) for middle in centre)
     rows = [cos * mirror, -sin * tall, x, sin * mirror, cos * tall, y]
     size = round(window.size)
     grid = F.affine_grid(torch.stack(rows, 1).view(count, 2, 3), [count, 1, size, size], False)
-    # Bicubic, as bilinear sampling would train on softer faces than inference brings.
-    faces = F.grid_sample(whole[:, None], grid, "bicubic", "border", align_corners=False)
 
     axis = torch.linspace(-1, 1, size, device=device)
     light = 1 + each(uniform(_RAMP)) * axis + each(uniform(_RAMP / 2)) * axis[:, None]
-    faces = faces.clamp(min=1e-3) ** each(uniform(_LOG_GAMMA).exp()) * light
+    gamma, blur = each(uniform(_LOG_GAMMA).exp()), each(uniform(_BLUR).relu())
+    noise = torch.randn_like(light) * each(uniform(_NOISE).relu())
     smooth = ((axis[:, None] - axis).abs() < 3 / size).float()  # Three neighbouring rows.
     smooth /= smooth.sum(1, keepdim=True)
-    blurred = smooth @ faces @ smooth.T
-    faces = faces.lerp(blurred, each(uniform(_BLUR).relu()))
-    faces = faces + torch.randn_like(faces) * each(uniform(_NOISE).relu())
+
+    bent = torch.rand(len(crowds), device=device) < _DISTORTED
+    whole = crops / 255
+    whole[crowds[bent]] = distorted(whole[crowds[bent]])
+    # Bicubic, as bilinear sampling would train on softer faces than inference brings.
+    faces = F.grid_sample(whole[:, None], grid, "bicubic", "border", align_corners=False)
+    faces = faces.clamp(min=1e-3) ** gamma * light
+    faces = faces.lerp(smooth @ faces @ smooth.T, blur) + noise
     faces[crowds[~bent], 0] = damage(faces[crowds[~bent], 0])
 
     if side != size:
