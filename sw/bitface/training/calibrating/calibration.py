@@ -43,7 +43,7 @@ _BATCH = 16
 COHORT_FACES, _COHORT_DAMAGED_SHARE = 6000, 0.25
 _CROWDS_A_KIND, _LOOK_ALIKES = 24, 32
 _DAMAGE = (*dict.fromkeys(damage.KINDS), damage.distorted, damage.in_a_pleated_mask)
-_RIVALS_SHARE = 0.155
+_RIVALS_SHARE = 0.17
 """With more, fewer people are named in a large gallery; with less, more strangers at one camera."""
 
 _OVERLAP_SHARE = 0.25
