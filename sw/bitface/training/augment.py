@@ -13,7 +13,7 @@ CROWD = 8
 _DISTORTED = 0.4
 """So many of the crowds are distorted, and not damaged otherwise."""
 _TURN, _ZOOM, _SHIFT = 0.05, 0.045, 0.03  # Radians, share of the size, half crops.
-_ASPECT = 0.06
+_ASPECT = 0.06  # Share of the height.
 _LOG_GAMMA, _RAMP, _BLUR, _NOISE = 0.2, 0.15, 0.4, 0.012
 
 
@@ -25,7 +25,7 @@ def unlucky_crowds(count: int, share: float) -> Tensor:
 
 
 def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
-    """Mirror, move and relight `crops` (N x 64 x 64 bytes); standardise to N x 1 x side x side.
+    """Mirror, warp and relight `crops` (N x 64 x 64 bytes); standardise to N x 1 x side x side.
 
     The faces in each row of `crowds` are distorted or damaged harshly as well, all in the same way.
     """
@@ -53,6 +53,7 @@ def augment(crops: Tensor, window: Window, side: int, crowds: Tensor) -> Tensor:
     smooth = ((axis[:, None] - axis).abs() < 3 / size).float()  # Three neighbouring rows.
     smooth /= smooth.sum(1, keepdim=True)
 
+    # Indexing by rows of places makes each crowd one picture, with its faces as the channels.
     bent = torch.rand(len(crowds), device=device) < _DISTORTED
     whole = crops / 255
     whole[crowds[bent]] = distorted(whole[crowds[bent]])

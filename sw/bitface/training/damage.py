@@ -19,6 +19,8 @@ _SECOND_KIND = 0.25
 _WAVES = 4
 _LANDMARKS_CENTRE = 0.2
 """How far down a crop it is, from -1 to 1."""
+_LANDMARKS_SQUARED_REACH = 0.2
+"""Alignment keeps the landmarks in place, so at about their distance a bulge moves nothing."""
 
 
 def damage(faces: Tensor) -> Tensor:
@@ -228,8 +230,10 @@ def distorted(crops: Tensor) -> Tensor:
     y = y - _LANDMARKS_CENTRE
     width = _between(-0.3, 0.35, crops).exp()
     from_the_axis = x**2 + (y - _between(0, 0.3, crops)) ** 2
-    bulge = 1 + _between(-0.12, 0.35, crops) * (from_the_axis - 0.2)
-    across = x * bulge * (1 + _between(-0.12, 0.12, crops) * y) / width**0.3
+    bulge = 1 + _between(-0.12, 0.35, crops) * (from_the_axis - _LANDMARKS_SQUARED_REACH)
+    keystone = 1 + _between(-0.12, 0.12, crops) * y
+    # Alignment goes mostly by the eyes, so it turns most of a greater width into a lesser height.
+    across = x * bulge * keystone / width**0.3
     down = y * bulge * width**0.7 + _LANDMARKS_CENTRE
     sources = torch.stack([across, down], -1)[:, 0]
     return F.grid_sample(crops, sources, "bicubic", "border", align_corners=True)

@@ -44,6 +44,21 @@ def test_the_share_that_is_asked_for_is_damaged(crop):
     assert 0.15 < changed.float().mean() < 0.35
 
 
+def test_each_crowd_is_either_distorted_or_damaged(crop, monkeypatch):
+    def flat(crop):
+        return copies(crop, damaged_share=1).std((1, 2, 3)).view(-1, 8) < 0.5
+
+    monkeypatch.setattr("bitface.training.augment._NOISE", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr("bitface.training.augment.distorted", torch.zeros_like)
+        patch.setattr("bitface.training.augment.damage", torch.clone)
+        distorted = flat(crop)
+    monkeypatch.setattr("bitface.training.augment.distorted", torch.clone)
+    monkeypatch.setattr("bitface.training.augment.damage", torch.zeros_like)
+    assert flat(crop).equal(~distorted) and 0.25 < distorted.float().mean() < 0.55
+    assert distorted.all(1).equal(distorted.any(1))
+
+
 @pytest.mark.parametrize("count", [2, 8, 21])
 def test_a_batch_of_any_size_has_crowds(count):
     places = unlucky_crowds(count, 1).flatten().tolist()
@@ -127,6 +142,15 @@ def test_distortion_changes_a_crowds_proportions_alike_and_leaves_it_aligned():
     assert (shown[:, 0, 38] - 38).abs().max() < 0.5
     heights = (shown[:, 0, 50] - shown[:, 0, 26]) / 24
     assert heights.min() < 0.85 and heights.max() > 1.2
+
+
+def test_distortion_bulges_about_the_middle_and_leaves_the_eyes_in_place():
+    torch.manual_seed(0)
+    shown = damage.distorted(torch.arange(64.0).expand(200, 1, 64, 64))[:, 0, 35] - 31.5
+    assert (shown + shown.flip(1)).abs().max() < 0.01
+    assert (shown[:, 43] - 11.5).abs().max() < 2
+    cheek_to_nose = (shown[:, 53] - shown[:, 48]) / (shown[:, 34] - shown[:, 29])
+    assert cheek_to_nose.min() < 0.95 and cheek_to_nose.max() > 1.2
 
 
 def test_damage_gives_what_an_8_bit_camera_could():
